@@ -1,0 +1,1 @@
+"""Frozen values that every part of redfarm shares, and their validation."""

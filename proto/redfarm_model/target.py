@@ -1,0 +1,53 @@
+"""What the compiler knows of a device."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from redfarm_model.dtypes import DType
+
+
+class Family(StrEnum):
+    """Targets that want the same default schedules."""
+
+    INTEL_CPU = "intel-cpu"
+    POCL = "pocl"  # and any other CPU runtime
+    GPU = "gpu"
+
+
+class Form(StrEnum):
+    """The ways in which a device may offer to exchange values among lanes."""
+
+    REDUCE = "reduce"  # sub_group_reduce_{add,min,max}
+    NON_UNIFORM = "non_uniform"  # sub_group_non_uniform_reduce_{mul,and,or,xor}
+    CLUSTERED = "clustered"  # sub_group_clustered_reduce_*
+    SHUFFLE = "shuffle"  # sub_group_shuffle_xor
+
+
+@dataclass(frozen=True, order=True)
+class Collective:
+    """One exchange that works at one sub-group size. A shuffle has the operation ''."""
+
+    form: Form
+    operation: str
+    dtype: DType
+    subgroup_size: int
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    family: Family
+    compute_units: int
+    max_workgroup_size: int
+    local_memory_bytes: int
+    max_allocation_bytes: int
+    subgroup_sizes: tuple[int, ...] = ()
+    """Sizes at which lane = local id % size. Empty on a device without sub-groups."""
+    sets_subgroup_size: bool = False
+    """Whether `intel_reqd_sub_group_size` picks among them."""
+    collectives: frozenset[Collective] = frozenset()
+    subgroup_options: tuple[str, ...] = ()
+    """Build options that a kernel needs in order to call a sub-group function."""
+    has_f64: bool = True
+    has_f16: bool = False
+    flushes_subnormals: bool = False

@@ -1,0 +1,1 @@
+"""The wire protocol, and conversion between its messages and the model."""

@@ -1,0 +1,60 @@
+"""From the compiler's Program to a Kernel message."""
+
+from dataclasses import asdict
+
+from redfarm_model.program import Launch, Plan, Program
+from redfarm_model.schedule import Schedule
+from redfarm_proto.v1 import job_pb2, spec_pb2
+
+RECIPE_VERSION = 1
+
+
+def kernel_message(program: Program) -> job_pb2.Kernel:
+    recipe = job_pb2.Recipe(
+        version=RECIPE_VERSION,
+        build_options=program.build_options,
+        buffers=[job_pb2.Buffer(**asdict(buffer)) for buffer in program.buffers],
+        launches=map(_launch_message, program.launches),
+    )
+    return job_pb2.Kernel(source=program.source, recipe=recipe, plan=_plan_message(program.plan))
+
+
+def schedule_message(schedule: Schedule) -> spec_pb2.Schedule:
+    return spec_pb2.Schedule(
+        view=None if schedule.view is None else spec_pb2.Dims(values=schedule.view),
+        layout=None if schedule.layout is None else spec_pb2.Layout(**asdict(schedule.layout)),
+        subgroup_size=schedule.subgroup_size,
+        unroll=schedule.unroll,
+        split=schedule.split,
+        staging=schedule.staging or "",
+        lanes=schedule.lanes,
+    )
+
+
+def _launch_message(launch: Launch) -> job_pb2.Launch:
+    return job_pb2.Launch(
+        kernel=launch.kernel,
+        arguments=[
+            job_pb2.Argument(buffer=value)
+            if isinstance(value, str)
+            else job_pb2.Argument(number=value)
+            for value in launch.arguments
+        ],
+        global_size=launch.global_size,
+        local_size=launch.local_size,
+    )
+
+
+def _plan_message(plan: Plan) -> job_pb2.Plan:
+    return job_pb2.Plan(
+        kind=plan.kind,
+        schedule=schedule_message(plan.schedule),
+        lanes=plan.lanes or "none",
+        clusters=[job_pb2.Cluster(size=size, stride=stride) for size, stride in plan.clusters],
+        staged_shape=plan.staged_shape,
+        stages=[job_pb2.Stage(name=stage.name, summary=stage.summary) for stage in plan.stages],
+        notes=plan.notes,
+        local_memory_bytes=plan.local_memory_bytes,
+        barriers=plan.barriers,
+        fold_depth=plan.fold_depth,
+    )

@@ -1,0 +1,47 @@
+"""Which devices can take a job. Farms and embedded runs share this rule."""
+
+from collections.abc import Sequence
+
+from redfarm_model.dtypes import DType
+from redfarm_model.errors import FarmError
+from redfarm_model.reduction import Reduction
+from redfarm_proto.v1.job_pb2 import Device
+
+
+class NoDeviceError(FarmError):
+    """No device can take the job."""
+
+
+def select_devices(devices: Sequence[Device], selector: str) -> list[Device]:
+    """The devices that `selector` names exactly, or else those whose names contain it."""
+    if not devices:
+        raise NoDeviceError("there is no OpenCL device; 'redfarm doctor' shows what is missing")
+    wanted = selector.strip().lower()
+    chosen = [
+        device
+        for device in devices
+        if wanted in ("", device.id.lower(), device.device_class, device.type, device.family)
+    ] or [device for device in devices if wanted in f"{device.name} {device.platform}".lower()]
+    if not chosen:
+        known = ", ".join(f"{device.id} ({device.name})" for device in devices)
+        raise NoDeviceError(f"no device matches {selector!r}; the devices are {known}")
+    return chosen
+
+
+def capable_devices(devices: Sequence[Device], selector: str, reduction: Reduction) -> list[Device]:
+    """The selected devices that can hold the reduction, or NoDeviceError with each one's reason."""
+    obstacles = [(d, _obstacle(d, reduction)) for d in select_devices(devices, selector)]
+    if capable := [device for device, obstacle in obstacles if not obstacle]:
+        return capable
+    reasons = "; ".join(f"{device.id} {obstacle}" for device, obstacle in obstacles)
+    raise NoDeviceError(f"no device can take this job: {reasons}")
+
+
+def _obstacle(device: Device, reduction: Reduction) -> str:
+    tensors = (*reduction.inputs, *reduction.outputs)
+    if DType.F64 in {reduction.acc_dtype, *(t.dtype for t in tensors)} and not device.has_f64:
+        return "has no f64"
+    largest = max(tensor.nbytes for tensor in tensors)
+    if largest > device.max_allocation_bytes:
+        return f"allocates at most {device.max_allocation_bytes:,} bytes, not {largest:,}"
+    return ""

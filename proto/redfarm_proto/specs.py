@@ -1,0 +1,103 @@
+"""From a Spec message to the model, refusing what is not valid."""
+
+from collections.abc import Sequence
+
+from redfarm_model.dtypes import DType, parse_dtype
+from redfarm_model.errors import SpecError, unknown_name
+from redfarm_model.layout import LAYOUT_FIELDS, layout_from_fields
+from redfarm_model.limits import DEFAULT_LIMITS, Limits
+from redfarm_model.names import format_shape, parse_choice
+from redfarm_model.reduction import AccForm, Reduction, define_reduction
+from redfarm_model.schedule import Rung, Schedule, Staging
+from redfarm_model.view import check_schedule
+from redfarm_proto.tensors import is_digest, nbytes_of
+from redfarm_proto.v1 import spec_pb2
+
+DISTRIBUTIONS = ("normal", "uniform", "ones", "zeros", "arange")
+
+
+def read_spec(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> tuple[Reduction, Schedule]:
+    """Checks all that can be checked without a device or the stored tensors."""
+    reduction = read_reduction(spec, limits)
+    if len(spec.schedule.view.values) > limits.rank:
+        raise SpecError(f"the view is past the rank limit of {limits.rank}", "view")
+    schedule = read_schedule(spec.schedule)
+    check_schedule(reduction.shape, reduction.axes, schedule)
+    _check_inputs(spec, reduction)
+    if spec.HasField("acc"):
+        _check_tensor(spec.acc, "acc", reduction.acc_dtype, [reduction.output_shape, ()])
+    if spec.HasField("expect"):
+        _check_expectation(spec.expect, reduction)
+    return reduction, schedule
+
+
+def read_reduction(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> Reduction:
+    """Looks at no tensor's bytes, so a client can learn the types before it encodes them."""
+    for field in ("kind", "dtype"):
+        if not getattr(spec, field):
+            raise SpecError(f"the spec has no '{field}'", field)
+    given_acc = AccForm.ARRAY if spec.acc.shape else AccForm.SCALAR
+    return define_reduction(
+        spec.kind,
+        parse_dtype(spec.dtype),
+        spec.shape,
+        spec.axes.values if spec.HasField("axes") else None,
+        keepdims=spec.keepdims,
+        acc=given_acc if spec.HasField("acc") else AccForm.NONE,
+        acc_dtype=parse_dtype(spec.acc_dtype, "acc_dtype") if spec.acc_dtype else None,
+        out_dtype=parse_dtype(spec.out_dtype, "out_dtype") if spec.out_dtype else None,
+        limits=limits,
+    )
+
+
+def read_schedule(message: spec_pb2.Schedule) -> Schedule:
+    tiles = {name: getattr(message.layout, name) for name in LAYOUT_FIELDS}
+    return Schedule(
+        view=tuple(message.view.values) if message.HasField("view") else None,
+        layout=layout_from_fields(tiles) if message.HasField("layout") else None,
+        subgroup_size=message.subgroup_size if message.HasField("subgroup_size") else None,
+        unroll=message.unroll if message.HasField("unroll") else None,
+        split=message.split if message.HasField("split") else None,
+        staging=parse_choice(Staging, message.staging, "staging") if message.staging else None,
+        lanes=parse_choice(Rung, message.lanes or Rung.BUILTIN, "lanes"),
+    )
+
+
+def _check_inputs(spec: spec_pb2.Spec, reduction: Reduction) -> None:
+    types = {tensor.name: tensor for tensor in reduction.inputs}
+    for name, given in spec.inputs.items():
+        field = f"inputs.{name}"
+        if name not in types:
+            raise unknown_name("input", name, types, field)
+        if given.HasField("tensor"):
+            _check_tensor(given.tensor, field, types[name].dtype, [types[name].shape])
+        elif given.generator.distribution not in ("", *DISTRIBUTIONS):
+            raise unknown_name("generator", given.generator.distribution, DISTRIBUTIONS, field)
+
+
+def _check_expectation(expect: spec_pb2.Expectation, reduction: Reduction) -> None:
+    _check_tensor(expect.output, "expect", reduction.out_dtype, [reduction.output_shape, ()])
+    for field in ("rtol", "atol"):
+        if not getattr(expect, field) >= 0:
+            raise SpecError(f"{field} must be 0 or more, not {getattr(expect, field)}", field)
+
+
+def _check_tensor(
+    tensor: spec_pb2.Tensor, field: str, dtype: DType, shapes: Sequence[tuple[int, ...]]
+) -> None:
+    if parse_dtype(tensor.dtype, field) is not dtype:
+        raise SpecError(f"{field} has type {tensor.dtype}, but must be {dtype}", field)
+    if tuple(tensor.shape) not in shapes:
+        allowed = " or ".join(dict.fromkeys(map(format_shape, shapes)))
+        raise SpecError(
+            f"{field} has shape {format_shape(tensor.shape)}, but must be {allowed}", field
+        )
+    if tensor.HasField("digest"):
+        if not is_digest(tensor.digest):
+            raise SpecError(f"{field}: a digest is a SHA-256 in lower-case hex", field)
+    elif len(tensor.data) != nbytes_of(tensor):
+        raise SpecError(
+            f"{field} holds {len(tensor.data)} bytes, but its shape and type take "
+            f"{nbytes_of(tensor)}",
+            field,
+        )

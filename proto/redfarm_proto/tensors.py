@@ -1,0 +1,30 @@
+"""Tensor messages: their sizes and digests."""
+
+import hashlib
+import re
+from math import prod
+
+from redfarm_model.dtypes import parse_dtype
+from redfarm_proto.v1.spec_pb2 import Spec, Tensor
+
+INLINE_BYTES = 256 << 10
+CHUNK_BYTES = 1 << 20
+
+
+def digest_of(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def is_digest(text: str) -> bool:
+    """Check this before a digest becomes part of a path or a key."""
+    return re.fullmatch(r"[0-9a-f]{64}", text) is not None
+
+
+def nbytes_of(tensor: Tensor) -> int:
+    return prod(tensor.shape) * parse_dtype(tensor.dtype).itemsize
+
+
+def stored_tensors(spec: Spec) -> list[Tensor]:
+    """The spec's tensors whose bytes travel by digest."""
+    inputs = [given.tensor for given in spec.inputs.values()]
+    return [tensor for tensor in (*inputs, spec.acc, spec.expect.output) if tensor.digest]
