@@ -1,0 +1,3 @@
+from redfarm.cli import main
+
+main()
