@@ -1,0 +1,107 @@
+"""Installs the programs in tools.toml. Run it with .venv's Python, as the Makefile does."""
+
+import argparse
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CONDA = ROOT / ".tools" / "conda"
+# The specs that CONDA was last solved for, one a line. Written last, so it also means "complete".
+INSTALLED = CONDA / "specs.txt"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["runtime", "all"], help="only PoCL 7, or everything")
+    everything = parser.parse_args().part == "all"
+    tools = tomllib.loads((ROOT / "scripts" / "tools.toml").read_text())
+    conda = tools["conda-forge"]
+    if everything:
+        install_conda(conda["runtime"] + conda["tests"])
+        link_commands(conda["commands"])
+        install_debian(tools["debian"])
+    else:
+        install_conda(conda["runtime"])
+
+
+def install_conda(specs: Sequence[str]) -> None:
+    if INSTALLED.exists() and set(specs) <= set(INSTALLED.read_text().splitlines()):
+        return
+    print(f"Installing from conda-forge in {CONDA}: {', '.join(specs)}", flush=True)
+    INSTALLED.unlink(missing_ok=True)
+    try:
+        asyncio.run(_solve_and_install(specs))
+    except Exception as error:  # rattler's errors share no base class.
+        sys.exit(f"could not install {', '.join(specs)} from conda-forge: {error}")
+    INSTALLED.write_text("".join(f"{spec}\n" for spec in specs))
+
+
+async def _solve_and_install(specs: Sequence[str]) -> None:
+    import rattler
+
+    client = rattler.Client.default_client()
+    records = await rattler.solve(
+        ["conda-forge"],
+        specs,
+        gateway=rattler.Gateway(client=client),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, CONDA, client=client, show_progress=sys.stderr.isatty())
+
+
+def link_commands(names: Sequence[str]) -> None:
+    for name in names:
+        link, command = ROOT / ".venv" / "bin" / name, CONDA / "bin" / name
+        if link.resolve() != command.resolve():
+            link.unlink(missing_ok=True)
+            link.symlink_to(command)
+
+
+def install_debian(versions: Mapping[str, str]) -> None:
+    if not shutil.which("apt-get"):
+        wanted = ", ".join(f"{name} {version}" for name, version in versions.items())
+        print(
+            f"note: this system has no apt-get. The tests also need Debian 12's {wanted}; "
+            "without it, those that use it fail",
+            file=sys.stderr,
+        )
+        return
+    if missing := [name for name in versions if not _installed_version(name)]:
+        _apt_install(missing)
+    for name, wanted in versions.items():
+        if not (found := _installed_version(name)).startswith(wanted):
+            print(f"note: the tests expect {name} {wanted}, not {found}", file=sys.stderr)
+
+
+def _installed_version(package: str) -> str:
+    """The package's version without its epoch, or "" if it is not installed."""
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Version}", package]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    status, _, version = answer.partition(" ")
+    return version.rpartition(":")[2] if status == "installed" else ""
+
+
+def _apt_install(packages: Sequence[str]) -> None:
+    update = ["apt-get", "update", "-qq"]
+    install = ["apt-get", "install", "-qq", "--no-install-recommends", *packages]
+    sudo = [] if os.geteuid() == 0 else ["sudo"]
+    print(f"Installing with apt-get: {', '.join(packages)}", flush=True)
+    try:
+        # One unreachable source fails the update, though the install may not need that source.
+        subprocess.run([*sudo, *update], check=False)
+        subprocess.run([*sudo, *install], check=True)
+    except (FileNotFoundError, subprocess.CalledProcessError):
+        sys.exit(
+            f"could not install {', '.join(packages)}; run this as root, then `make setup` again: "
+            f"apt-get update && apt-get install {' '.join(packages)}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Gives every test the installed tools, the OpenCL runtimes and repeatable random examples."""
+
+import os
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.tools import RUNTIMES, DeviceIds, runtime_of, tool_environment
+
+pytest_plugins = ["tests.support.farm"] if find_spec("tests.support.farm") else []
+
+# No deadline: an example may build a kernel, and the machine may be busy.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    vendors = tempfile.TemporaryDirectory(prefix="redfarm-vendors-")
+    config.add_cleanup(vendors.cleanup)
+    # A developer's own settings, such as REDFARM_SERVER, must not send tests to a real farm.
+    for name in [name for name in os.environ if name.startswith("REDFARM_")]:
+        del os.environ[name]
+    os.environ.update(tool_environment(Path(vendors.name)))
+
+
+@pytest.fixture(scope="session")
+def device_ids():
+    """Runtime name ('intel', 'pocl7' or 'pocl3') -> the id of its device."""
+    from redfarm_runner.supervisor import list_devices
+
+    return DeviceIds({name: d.id for d in list_devices() if (name := runtime_of(d))})
+
+
+@pytest.fixture(scope="session", params=RUNTIMES)
+def runtime(request):
+    """Runs a test once for each OpenCL runtime that is built for this processor."""
+    return request.param

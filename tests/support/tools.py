@@ -1,0 +1,45 @@
+"""Where the programs and OpenCL runtimes that `make setup` installs are."""
+
+import os
+import platform
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CONDA = ROOT / ".tools" / "conda"
+# The environment's own commands: redfarm, uv, and the links to redis-server and grpcurl.
+COMMANDS = Path(sys.executable).parent
+
+# Intel's runtime is not here: the runner finds it in the environment that it runs in.
+ICD_FILES = {
+    "pocl7": CONDA / "etc" / "OpenCL" / "vendors" / "pocl.icd",
+    "pocl3": Path("/etc/OpenCL/vendors/pocl.icd"),
+}
+HAS_INTEL_WHEEL = (sys.platform, platform.machine()) == ("linux", "x86_64")
+RUNTIMES = ("intel", "pocl7", "pocl3") if HAS_INTEL_WHEEL else ("pocl7", "pocl3")
+
+
+def tool_environment(vendors):
+    """Fills the folder `vendors`, and gives the variables that make a process see the tools."""
+    for name, icd in ICD_FILES.items():
+        if icd.exists():
+            (vendors / f"{name}.icd").write_bytes(icd.read_bytes())
+    return {
+        "OCL_ICD_VENDORS": str(vendors),
+        "PATH": os.pathsep.join([str(COMMANDS), os.environ["PATH"]]),
+    }
+
+
+def runtime_of(device):
+    """The name in RUNTIMES of a device's runtime, or None."""
+    if device.family == "intel-cpu":
+        return "intel"
+    name = f"pocl{device.driver.partition('.')[0]}"
+    return name if device.family == "pocl" and name in RUNTIMES else None
+
+
+class DeviceIds(dict):
+    """Runtime name -> device id. A missing runtime fails only the tests that ask for it."""
+
+    def __missing__(self, runtime):
+        raise LookupError(f"the {runtime} OpenCL runtime shows no device; run `make setup`")
