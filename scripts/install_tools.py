@@ -10,6 +10,8 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import rattler
+
 ROOT = Path(__file__).resolve().parent.parent
 CONDA = ROOT / ".tools" / "conda"
 # The specs that CONDA was last solved for, one a line. Written last, so it also means "complete".
@@ -22,15 +24,17 @@ def main() -> None:
     everything = parser.parse_args().part == "all"
     tools = tomllib.loads((ROOT / "scripts" / "tools.toml").read_text())
     conda = tools["conda-forge"]
+    runtime = conda["runtime"] + (conda["linux-runtime"] if sys.platform == "linux" else [])
     if everything:
-        install_conda(conda["runtime"] + conda["tests"])
+        install_conda(runtime + conda["tests"])
         link_commands(conda["commands"])
         install_debian(tools["debian"])
     else:
-        install_conda(conda["runtime"])
+        install_conda(runtime)
 
 
 def install_conda(specs: Sequence[str]) -> None:
+    specs = [spec.format(subdir=rattler.Subdir.current()) for spec in specs]
     if INSTALLED.exists() and set(specs) <= set(INSTALLED.read_text().splitlines()):
         return
     print(f"Installing from conda-forge in {CONDA}: {', '.join(specs)}", flush=True)
@@ -43,8 +47,6 @@ def install_conda(specs: Sequence[str]) -> None:
 
 
 async def _solve_and_install(specs: Sequence[str]) -> None:
-    import rattler
-
     client = rattler.Client.default_client()
     records = await rattler.solve(
         ["conda-forge"],

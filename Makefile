@@ -1,0 +1,53 @@
+# Needs Python 3.11 or later and a package index. See docs/development.md.
+PYTHON ?= python3
+
+BIN := .venv/bin
+LOCK := requirements.lock
+UV := $(BIN)/python scripts/run_uv.py
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python
+COMPILE := $(UV) pip compile pyproject.toml --all-extras --group dev --universal \
+	--python-version 3.11 --quiet --custom-compile-command "make lock"
+
+.PHONY: demo setup test lint proto lock
+# The targets share .venv.
+.NOTPARALLEL:
+# The demo runs embedded, even for someone who has a farm.
+unexport REDFARM_SERVER
+
+# Runs the example on this machine. Where Intel's runtime has no wheel, PoCL 7 stands in.
+demo: $(BIN)/uv
+	@echo "Installing redfarm and an OpenCL runtime in .venv"
+	@$(INSTALL) --constraints $(LOCK) --editable ".[local]" --group installers
+	@test -e .venv/lib/libintelocl.so || $(BIN)/python scripts/install_tools.py runtime
+	$(BIN)/redfarm run examples/row_sum.yaml
+
+# Installs all that the tests need. It removes nothing from .venv.
+setup: $(BIN)/uv
+	@echo "Installing the development packages in .venv"
+	@$(INSTALL) --requirements $(LOCK) --editable .
+	@$(BIN)/python scripts/install_tools.py all
+
+# make test ARGS="tests/compiler -x"
+test: setup
+	$(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	scripts/generate-proto --check
+	@cp $(LOCK) .tools/$(LOCK) && $(COMPILE) --output-file .tools/$(LOCK)
+	@diff $(LOCK) .tools/$(LOCK) || { echo "$(LOCK) is out of date; run 'make lock'"; exit 1; }
+
+proto: $(BIN)/uv
+	scripts/generate-proto
+
+# Follows pyproject.toml and keeps the other versions. To move them: make lock ARGS=--upgrade
+lock: $(BIN)/uv
+	$(COMPILE) --output-file $(LOCK) $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit("redfarm needs Python 3.11 or later, not %d.%d; name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" % sys.version_info[:2] if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(LOCK) uv
