@@ -7,6 +7,7 @@ UV := $(BIN)/python scripts/run_uv.py
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python
 COMPILE := $(UV) pip compile pyproject.toml --all-extras --group dev --universal \
 	--python-version 3.11 --quiet --custom-compile-command "make lock"
+DEMO := $(BIN)/redfarm run examples/row_sum.yaml
 
 .PHONY: demo setup test lint proto lock
 # The targets share .venv.
@@ -18,8 +19,12 @@ unexport REDFARM_SERVER
 demo: $(BIN)/uv
 	@echo "Installing redfarm and an OpenCL runtime in .venv"
 	@$(INSTALL) --constraints $(LOCK) --editable ".[local]" --group installers
-	@test -e .venv/lib/libintelocl.so || $(BIN)/python scripts/install_tools.py runtime
-	$(BIN)/redfarm run examples/row_sum.yaml
+	@if [ ! -e .venv/lib/libintelocl.so ]; then \
+		$(BIN)/python scripts/install_tools.py runtime || exit; \
+		export OCL_ICD_VENDORS="$$PWD/.tools/conda/etc/OpenCL/vendors"; \
+		echo "Using PoCL 7. For your own runs: export OCL_ICD_VENDORS='$$OCL_ICD_VENDORS'"; \
+	fi; \
+	echo "$(DEMO)"; $(DEMO)
 
 # Installs all that the tests need. It removes nothing from .venv.
 setup: $(BIN)/uv
