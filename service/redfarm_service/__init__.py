@@ -1,0 +1,1 @@
+"""The gRPC front end: admission, routing, health and the sweeper."""

@@ -1,0 +1,1 @@
+"""Job state, queues and the device registry, in Redis."""

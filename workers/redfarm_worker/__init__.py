@@ -1,0 +1,1 @@
+"""Celery workers, one for each device, and the launchers that start them."""

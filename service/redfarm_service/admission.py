@@ -1,0 +1,80 @@
+"""Everything between a submit and a queued job. A refused request leaves nothing behind."""
+
+import logging
+from dataclasses import dataclass
+
+from redfarm_artifacts.tensors import TensorStore
+from redfarm_model.errors import FarmError, SpecError
+from redfarm_model.limits import Limits
+from redfarm_model.reduction import Reduction
+from redfarm_proto.specs import read_spec
+from redfarm_proto.tensors import nbytes_of, stored_tensors
+from redfarm_proto.v1.job_pb2 import Job, JobRequest
+from redfarm_service.routing import choose_routes
+from redfarm_store.calls import Calls
+from redfarm_store.database import StoreError
+from redfarm_store.jobs import Jobs
+from redfarm_store.records import has_unknown_fields
+from redfarm_store.registry import Registry
+
+log = logging.getLogger(__name__)
+
+MAX_TEXT = 1000
+
+
+@dataclass(frozen=True)
+class Admission:
+    jobs: Jobs
+    registry: Registry
+    calls: Calls
+    tensors: TensorStore
+    limits: Limits
+
+    def submit(self, request: JobRequest, request_id: str) -> Job:
+        try:
+            reduction = self._check(request)
+            routes = choose_routes(self.registry.devices(), request.device, reduction)
+        except StoreError:
+            raise
+        except FarmError:
+            # What was accepted once stays accepted, even if its device has left since.
+            if earlier := self.jobs.submitted_as(request_id):
+                return self.jobs.get(earlier)
+            raise
+        request.timeout_seconds = request.timeout_seconds or self.limits.job_seconds
+        job_id = self.jobs.submit(request, routes, request_id, self.limits.waiting_jobs)
+        try:
+            for route in routes:
+                self.calls.send(route)
+        except StoreError as error:
+            log.warning("job %s waits for the sweeper's call: %s", job_id, error)
+        return self.jobs.get(job_id)
+
+    def _check(self, request: JobRequest) -> Reduction:
+        if has_unknown_fields(request):
+            raise SpecError("the job has fields that this farm does not know; upgrade the farm")
+        for field, text in (("name", request.spec.name), ("device", request.device)):
+            if len(text) > MAX_TEXT:
+                raise SpecError(f"{field} is past the limit of {MAX_TEXT:,} characters", field)
+        if not 0 <= request.timeout_seconds <= self.limits.job_seconds:
+            raise SpecError(
+                f"the time-out must be from 0 to the farm's limit of {self.limits.job_seconds:g} "
+                f"seconds, not {request.timeout_seconds:g}",
+                "timeout_seconds",
+            )
+        reduction, _ = read_spec(request.spec, self.limits)
+        for tensor in stored_tensors(request.spec):
+            if (size := self.tensors.size(tensor.digest)) != nbytes_of(tensor):
+                raise SpecError(
+                    f"tensor {tensor.digest} holds {size:,} bytes, but its shape and type take "
+                    f"{nbytes_of(tensor):,}",
+                    _field_holding(request, tensor.digest),
+                )
+        return reduction
+
+
+def _field_holding(request: JobRequest, digest: str) -> str:
+    spec = request.spec
+    fields = {f"inputs.{name}": given.tensor for name, given in spec.inputs.items()}
+    fields |= {"acc": spec.acc, "expect": spec.expect.output}
+    return next(field for field, tensor in fields.items() if tensor.digest == digest)

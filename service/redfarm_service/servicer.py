@@ -1,0 +1,148 @@
+"""The calls of redfarm.v1.Farm."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from redfarm_artifacts.tensors import TensorStore, UnknownTensorError
+from redfarm_model.errors import SpecError
+from redfarm_proto.tensors import CHUNK_BYTES
+from redfarm_proto.v1 import farm_pb2 as farm
+from redfarm_proto.v1.farm_pb2_grpc import FarmServicer
+from redfarm_proto.v1.job_pb2 import Job
+from redfarm_service.admission import Admission
+from redfarm_service.statuses import Context, statuses
+from redfarm_service.watchers import Watchers
+from redfarm_store.jobs import Jobs
+from redfarm_store.records import FINAL_STATES
+from redfarm_store.registry import Registry
+
+T = TypeVar("T")
+
+DEFAULT_PAGE = 100
+MAX_PAGE = 1000
+# Under the 4 MiB that gRPC clients accept by default.
+_MAX_PAGE_BYTES = 3 << 20
+# A watcher reads its job this often even with no hint, in case the subscription died silently.
+_REREAD_SECONDS = 10.0
+
+
+class FarmService(FarmServicer):
+    def __init__(self, admission: Admission, watchers: Watchers) -> None:
+        self._admission = admission
+        self._jobs: Jobs = admission.jobs
+        self._registry: Registry = admission.registry
+        self._tensors: TensorStore = admission.tensors
+        self._watchers = watchers
+        # Apart, so that neither a crowd of watchers nor slow transfers hold up other calls.
+        self._requests = _Threads(8)
+        self._watches = _Threads(2)
+        self._transfers = _Threads(8)
+
+    async def Submit(self, request: farm.SubmitRequest, context: Context) -> Job:
+        async with statuses(context):
+            return await self._requests.run(self._admission.submit, request.job, request.request_id)
+
+    async def Watch(self, request: farm.JobRef, context: Context) -> AsyncIterator[Job]:
+        async with statuses(context):
+            with self._watchers.watch(request.id) as changed:
+                sent = None
+                while True:
+                    changed.clear()
+                    job = await self._watches.run(self._jobs.get, request.id)
+                    if job != sent:
+                        yield (sent := job)
+                    if job.state in FINAL_STATES:
+                        return
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_REREAD_SECONDS):
+                            await changed.wait()
+
+    async def Get(self, request: farm.JobRef, context: Context) -> Job:
+        async with statuses(context):
+            return await self._requests.run(self._jobs.get, request.id)
+
+    async def Cancel(self, request: farm.JobRef, context: Context) -> Job:
+        async with statuses(context):
+            return await self._requests.run(self._jobs.cancel, request.id)
+
+    async def ListJobs(
+        self, request: farm.ListJobsRequest, context: Context
+    ) -> farm.ListJobsResponse:
+        async with statuses(context):
+            return await self._requests.run(self._page, request)
+
+    async def ListDevices(
+        self, request: farm.ListDevicesRequest, context: Context
+    ) -> farm.ListDevicesResponse:
+        async with statuses(context):
+            devices = await self._requests.run(self._registry.devices)
+            return farm.ListDevicesResponse(devices=devices)
+
+    async def FindTensor(self, request: farm.TensorRef, context: Context) -> farm.TensorRef:
+        async with statuses(context):
+            size = await self._transfers.run(self._tensors.size, request.digest)
+            if request.size_bytes not in (0, size):
+                raise UnknownTensorError(request.digest)
+            return farm.TensorRef(digest=request.digest, size_bytes=size)
+
+    async def Upload(
+        self, request_iterator: AsyncIterator[farm.UploadRequest], context: Context
+    ) -> farm.TensorRef:
+        async with statuses(context):
+            messages = aiter(request_iterator)
+            first = await anext(messages, farm.UploadRequest())
+            tensor, limit = first.tensor, self._admission.limits.tensor_bytes
+            if not first.HasField("tensor"):
+                raise SpecError("an upload's first message must name the tensor", "tensor")
+            if tensor.size_bytes > limit:
+                raise SpecError(
+                    f"a tensor of {tensor.size_bytes:,} bytes is past the limit of {limit:,}",
+                    "size_bytes",
+                )
+            upload = self._tensors.receive(tensor.digest, tensor.size_bytes)
+            try:
+                await self._transfers.run(upload.write, first.data)
+                async for message in messages:
+                    await self._transfers.run(upload.write, message.data)
+                await self._transfers.run(upload.commit)
+            finally:
+                await asyncio.shield(self._transfers.run(upload.close))
+            return tensor
+
+    async def Download(
+        self, request: farm.TensorRef, context: Context
+    ) -> AsyncIterator[farm.Chunk]:
+        async with statuses(context):
+            with await self._transfers.run(self._tensors.open, request.digest) as file:
+                while data := await self._transfers.run(file.read, CHUNK_BYTES):
+                    yield farm.Chunk(data=data)
+
+    def _page(self, request: farm.ListJobsRequest) -> farm.ListJobsResponse:
+        token = request.page_token
+        if token and not re.fullmatch(r"[0-9]{1,15}", token):
+            raise SpecError("page_token must be an earlier page's next_page_token", "page_token")
+        size = min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
+        page, page_bytes, last = farm.ListJobsResponse(), 0, 0
+        for number, job in self._jobs.newest(size + 1, int(token) if token else None):
+            if len(page.jobs) == size or page_bytes > _MAX_PAGE_BYTES:
+                page.next_page_token = str(last)
+                break
+            if job.failure.detail:
+                job.failure.ClearField("detail")
+            page.jobs.append(job)
+            page_bytes, last = page_bytes + job.ByteSize(), number
+        return page
+
+
+class _Threads:
+    """Runs blocking calls off the event loop."""
+
+    def __init__(self, count: int) -> None:
+        self._executor = ThreadPoolExecutor(count)
+
+    def run(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._executor, function, *arguments)

@@ -1,0 +1,74 @@
+"""Repairs what dead workers and lost messages leave behind. Several may run at once."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from redfarm_model.errors import FarmError
+from redfarm_model.limits import Limits
+from redfarm_proto.specs import read_reduction
+from redfarm_proto.v1.job_pb2 import Device
+from redfarm_service.routing import choose_routes
+from redfarm_store.calls import Calls
+from redfarm_store.database import LEASE_SECONDS, StoreError
+from redfarm_store.queues import Queues
+from redfarm_store.registry import Registry
+from redfarm_store.routes import routes_served
+
+log = logging.getLogger(__name__)
+
+# The most calls or jobs of one route that a sweep handles, so that leases are looked at often.
+_BATCH = 500
+
+
+@dataclass
+class Sweeper:
+    queues: Queues
+    registry: Registry
+    calls: Calls
+    limits: Limits
+    grace_seconds: float
+    clock: Callable[[], float] = time.monotonic
+    _reachable_since: float | None = field(default=None, init=False)
+    _unserved_since: dict[str, float] = field(default_factory=dict, init=False)
+
+    def sweep(self) -> None:
+        now = self.clock()
+        if self._reachable_since is None:
+            self._reachable_since = now
+        try:
+            # Workers could renew nothing while Redis was away, so they get one lease to do so.
+            settled = now - self._reachable_since >= LEASE_SECONDS
+            if settled:
+                for job_id in self.queues.expire_leases():
+                    log.warning("job %s lost its worker", job_id)
+            self._tend_routes(now, settled)
+        except StoreError:
+            self._reachable_since = None
+            self._unserved_since = {}
+            raise
+
+    def _tend_routes(self, now: float, settled: bool) -> None:
+        depths, devices = self.queues.depths(), self.registry.devices()
+        served = {route for device in devices for route in routes_served(device)}
+        for route in depths.keys() & served:
+            for _ in range(min(depths[route] - self.calls.pending(route), _BATCH)):
+                self.calls.send(route)
+        self._unserved_since = {
+            route: self._unserved_since.get(route, now) for route in depths.keys() - served
+        }
+        for route, since in self._unserved_since.items():
+            if settled and now - since >= self.grace_seconds:
+                self._abandon(route, devices)
+
+    def _abandon(self, route: str, devices: Sequence[Device]) -> None:
+        """Devices that joined after a job was queued, such as a new driver's, may still take it."""
+        self.calls.discard(route)
+        for job_id, request in self.queues.first_waiting(route, _BATCH):
+            try:
+                reduction = read_reduction(request.spec, self.limits)
+                routes, reason = choose_routes(devices, request.device, reduction), ""
+            except FarmError as error:
+                routes, reason = [], f"the job's devices have left the farm, and {error}"
+            self.queues.reroute(job_id, route, routes, reason)

@@ -1,0 +1,76 @@
+"""Jobs as clients see them: submit, read, list and cancel."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from redfarm_model.errors import FarmError
+from redfarm_proto.v1.job_pb2 import Job, JobRequest
+from redfarm_store import records
+from redfarm_store.database import Database, key, store_errors
+
+
+class UnknownJobError(FarmError):
+    def __init__(self, job_id: str) -> None:
+        super().__init__(f"there is no job {job_id[:100]!r}; 'redfarm jobs' lists them")
+
+
+class QueueFullError(FarmError):
+    """The farm already holds as many waiting jobs as it allows."""
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def submit(
+        self, request: JobRequest, routes: Sequence[str], request_id: str, max_waiting: int
+    ) -> str:
+        """Returns the id of the new job, or of the one that `request_id` made before."""
+        job_id: bytes | None = self._database.script(
+            "submit",
+            *(secrets.token_hex(8), records.retry_key(request_id), max_waiting),
+            *("routes", " ".join(routes), *records.request_fields(request)),
+        )
+        if job_id is None:
+            raise QueueFullError(
+                f"the farm is at its limit of {max_waiting:,} waiting jobs; try again later"
+            )
+        return job_id.decode()
+
+    def submitted_as(self, request_id: str) -> str | None:
+        job_id = self._database.command("HGET", key("retries"), records.retry_key(request_id))
+        return job_id.decode() if job_id else None
+
+    def get(self, job_id: str) -> Job:
+        if records.is_job_id(job_id):
+            values = self._database.command("HMGET", key("job", job_id), *records.JOB_FIELDS)
+            if job := records.job_from(job_id, dict(zip(records.JOB_FIELDS, values, strict=True))):
+                return job
+        raise UnknownJobError(job_id)
+
+    def cancel(self, job_id: str) -> Job:
+        if records.is_job_id(job_id):
+            self._database.script("cancel", job_id)
+        return self.get(job_id)
+
+    def newest(self, count: int, before: int | None = None) -> list[tuple[int, Job]]:
+        """Jobs without their results, each with its number in the order of submission."""
+        highest = "+inf" if before is None else f"({before}"
+        with store_errors():
+            client = self._database.client
+            ids: Any = client.zrevrangebyscore(
+                key("jobs"), highest, "-inf", start=0, num=count, withscores=True
+            )
+            numbers = {job_id.decode(): int(number) for job_id, number in ids}
+            reads = client.pipeline(transaction=False)
+            for job_id in numbers:
+                reads.hmget(key("job", job_id), records.SUMMARY_FIELDS)
+            rows = reads.execute()
+        return [
+            (number, job)
+            for (job_id, number), row in zip(numbers.items(), rows, strict=True)
+            if (
+                job := records.job_from(job_id, dict(zip(records.SUMMARY_FIELDS, row, strict=True)))
+            )
+        ]
