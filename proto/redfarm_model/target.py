@@ -20,7 +20,8 @@ class Form(StrEnum):
     REDUCE = "reduce"  # sub_group_reduce_{add,min,max}
     NON_UNIFORM = "non_uniform"  # sub_group_non_uniform_reduce_{mul,and,or,xor}
     CLUSTERED = "clustered"  # sub_group_clustered_reduce_*
-    SHUFFLE = "shuffle"  # sub_group_shuffle_xor
+    SHUFFLE = "shuffle"  # sub_group_shuffle_xor, or PTX's shfl.sync
+    REDUX = "redux"  # PTX's redux.sync
 
 
 @dataclass(frozen=True, order=True)
@@ -48,6 +49,9 @@ class Target:
     collectives: frozenset[Collective] = frozenset()
     subgroup_options: tuple[str, ...] = ()
     """Build options that a kernel needs in order to call a sub-group function."""
+    inline_ptx: bool = False
+    """NVIDIA's OpenCL has no sub-group functions, but takes inline PTX."""
+    shuffle_bits: int = 32
     has_f64: bool = True
     has_f16: bool = False
     flushes_subnormals: bool = False

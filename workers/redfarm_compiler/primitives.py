@@ -1,0 +1,57 @@
+"""The calls by which lanes exchange values. Nothing else in a kernel depends on the vendor."""
+
+from redfarm_compiler.ladder import Exchange
+from redfarm_compiler.unit import Unit
+from redfarm_compiler.values import Values, register_type
+from redfarm_model.dtypes import DType
+from redfarm_model.target import Form
+
+
+def reduce_call(unit: Unit, exchange: Exchange, operation: str, value: str, dtype: DType) -> str:
+    if exchange.form is Form.CLUSTERED:
+        return f"sub_group_clustered_reduce_{operation}({value}, {exchange.cluster.size})"
+    if exchange.form is Form.NON_UNIFORM:
+        return f"sub_group_non_uniform_reduce_{operation}({value})"
+    if exchange.form is Form.REDUX:
+        return f"{_redux(unit, operation, dtype)}({value})"
+    return f"sub_group_reduce_{operation}({value})"
+
+
+def shuffle_word(unit: Unit, word: str, distance: str) -> str:
+    """The word held by the lane whose number is this one's xor `distance`."""
+    kind = register_type(DType(f"u{unit.target.shuffle_bits}"))
+    if unit.target.inline_ptx:
+        instruction = "shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;"
+        body = _ptx(kind, instruction, '"r"(word), "r"(distance)')
+    else:
+        body = ["return sub_group_shuffle_xor(word, distance);"]
+    name = unit.function(kind, "shuffle_xor", f"{kind} word, uint distance", body)
+    return f"{name}({word}, {distance})"
+
+
+def shuffle_value(unit: Unit, value: str, dtype: DType, distance: str) -> str:
+    """A value of any type, through as many words as it takes."""
+    values, word = Values(unit), DType(f"u{unit.target.shuffle_bits}")
+    bits = values.to_bits(value, dtype)
+    if dtype.bits <= word.bits:
+        moved = shuffle_word(unit, bits, distance)
+        return values.from_bits(values.convert(moved, word, dtype.unsigned), dtype)
+    high, low = (shuffle_word(unit, f"(uint){half}", "distance") for half in ("(x >> 32)", "x"))
+    body = [f"const ulong high = {high};", f"return high << 32 | {low};"]
+    name = unit.function("ulong", "shuffle_xor_wide", "ulong x, uint distance", body)
+    return values.from_bits(f"{name}({bits}, {distance})", dtype)
+
+
+def _redux(unit: Unit, operation: str, dtype: DType) -> str:
+    kind = register_type(dtype)
+    suffix = "b32" if operation in ("and", "or", "xor") else "s32" if dtype.is_signed else "u32"
+    body = _ptx(kind, f"redux.sync.{operation}.{suffix} %0, %1, 0xffffffff;", '"r"(x)')
+    return unit.function(kind, f"warp_reduce_{operation}", f"{kind} x", body)
+
+
+def _ptx(kind: str, instruction: str, operands: str) -> list[str]:
+    return [
+        f"{kind} result;",
+        f'__asm__ volatile("{instruction}" : "=r"(result) : {operands});',
+        "return result;",
+    ]

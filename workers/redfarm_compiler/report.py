@@ -1,0 +1,115 @@
+"""What the compiler says about its work: the plan, and the header of the source."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from redfarm_compiler.kernel import Kernel
+from redfarm_compiler.text import Lines
+from redfarm_model.dtypes import DType
+from redfarm_model.names import format_shape
+from redfarm_model.program import Buffer, Plan, Role, Stage
+from redfarm_model.reduction import AccForm, Reduction, TensorType
+from redfarm_model.schedule import Schedule, Staging
+from redfarm_model.target import Target
+
+
+def make_plan(
+    reduction: Reduction, schedule: Schedule, target: Target, kernels: Sequence[Kernel]
+) -> Plan:
+    first = kernels[0]
+    rungs = [exchange.rung for kernel in kernels for exchange in kernel.exchanges]
+    stages = list(first.stages)
+    if len(kernels) > 1:
+        stages.append(_device_stage(first, kernels[1]))
+    folding = "" if reduction.acc is AccForm.NONE else "fold in acc, "
+    stages.append(Stage("finish", f"{folding}store each output once, as {reduction.out_dtype}"))
+    return Plan(
+        kind=reduction.kind,
+        schedule=schedule,
+        lanes=max(rungs, key=lambda rung: rung.depth, default=None),
+        clusters=tuple((cluster.size, cluster.stride) for cluster in first.tiling.clusters),
+        staged_shape=first.tiling.staged_shape,
+        stages=tuple(stages),
+        notes=tuple(dict.fromkeys(_notes(reduction, schedule, target, kernels))),
+        local_memory_bytes=max(kernel.local_bytes for kernel in kernels),
+        barriers=sum("barrier(" in line for kernel in kernels for line in kernel.lines),
+        fold_depth=min(sum(kernel.depth for kernel in kernels), reduction.reduced_count) + 1,
+    )
+
+
+def header(
+    reduction: Reduction,
+    schedule: Schedule,
+    target: Target,
+    kernels: Sequence[Kernel],
+    buffers: Sequence[Buffer],
+    options: Sequence[str],
+) -> Lines:
+    inputs, outputs = (", ".join(map(_tensor, ts)) for ts in (reduction.inputs, reduction.outputs))
+    axes = f"ax{'i' if len(reduction.axes) == 1 else 'e'}s {', '.join(map(str, reduction.axes))}"
+    what = f"{reduction.kind} over {axes if reduction.axes else 'no axes'}"
+    tiles = asdict(schedule.layout) if schedule.layout else {}
+    layout = [f"{n}={list(v)}".replace(" ", "") for n, v in tiles.items() if _matters(n, tiles)]
+    launches = [kernel.launch for kernel in kernels]
+    entries = [
+        ("redfarm", f"{what} of {inputs}, folded in {reduction.acc_dtype}, into {outputs}"),
+        ("Target", ", built with ".join(filter(None, [target.name, " ".join(options)]))),
+        ("View", format_shape(schedule.view or ())),
+        ("Layout", " ".join(layout) or "one element at a time"),
+        *(
+            ("Scratch", f"{buffer.name}, {buffer.count} of {buffer.dtype}")
+            for buffer in buffers
+            if buffer.role is Role.SCRATCH
+        ),
+        *(
+            (
+                "Launch",
+                f"{launch.kernel}({', '.join(map(str, launch.arguments))}), "
+                f"global size {launch.global_size}, local size {launch.local_size}",
+            )
+            for launch in launches
+        ),
+    ]
+    return [
+        f"// {line}"
+        for label, text in entries
+        for line in textwrap.wrap(f"{label + ':':9}{text}", 97, subsequent_indent=" " * 9)
+    ]
+
+
+def _matters(name: str, tiles: dict[str, tuple[int, ...]]) -> bool:
+    return max(tiles[name.replace("strides", "tile")], default=1) > 1
+
+
+def _tensor(tensor: TensorType) -> str:
+    return f"{tensor.name}: {tensor.dtype}[{'x'.join(map(str, tensor.shape))}]"
+
+
+def _device_stage(first: Kernel, second: Kernel) -> Stage:
+    each = 1
+    for axis in second.tiling.reduced:
+        each *= axis.size
+    sharing = f"{first.tiling.parts} work-groups share each output; " * (first.tiling.parts > 1)
+    return Stage("device", f"{sharing}a second launch folds {each} partials an output")
+
+
+def _notes(
+    reduction: Reduction, schedule: Schedule, target: Target, kernels: Sequence[Kernel]
+) -> list[str]:
+    tiling = kernels[0].tiling
+    notes = [
+        f"cluster (size {exchange.cluster.size}, stride {exchange.cluster.stride}) takes the "
+        f"{exchange.rung} rung: {exchange.reason}"
+        for kernel in kernels
+        for exchange in kernel.exchanges
+        if exchange.reason
+    ]
+    if tiling.parts != schedule.split:
+        notes.append(f"split {schedule.split} became {tiling.parts}, to give each part whole tiles")
+    asked_for_cluster = schedule.staging is Staging.CLUSTER and tiling.staged_shape
+    if asked_for_cluster and len(kernels[0].exchanges) == len(tiling.clusters):
+        notes.append("staging is serial: no two lanes of a sub-group hold the same output")
+    if target.flushes_subnormals and reduction.acc_dtype.widened is DType.F32:
+        notes.append("the device flushes f32 subnormals to zero in arithmetic")
+    return notes

@@ -1,0 +1,82 @@
+"""The loops over the outputs that one thread works on.
+
+Some are taken in turn, each through all the stages, which is what makes short rows fast. The
+rest are held together, a slot each, so that one sweep of memory serves them all.
+"""
+
+from dataclasses import dataclass
+from math import prod
+
+from redfarm_compiler.text import Term
+from redfarm_compiler.tiling import Axis, Tiling, ceil_div
+
+# CPU runtimes keep every thread's private memory on one stack.
+_HELD_BYTES_PER_THREAD = 64 << 10
+_HELD_BYTES_PER_GROUP = 256 << 10
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`variable` counts to `count`, and each step moves `step` elements along the axis."""
+
+    variable: str
+    count: int
+    axis: Axis
+    step: int
+    bound: str = ""
+    """A name for `count`."""
+
+    @property
+    def term(self) -> Term:
+        return self.variable, self.step
+
+
+@dataclass(frozen=True)
+class Slots:
+    turns: tuple[Loop, ...]
+    held: tuple[Loop, ...]
+    """Over accumulators, which may be vectors."""
+    components: tuple[Loop, ...]
+    """Over a vector accumulator's components, where they are different outputs."""
+
+    @property
+    def scalars(self) -> tuple[Loop, ...]:
+        return self.held + self.components
+
+    @property
+    def count(self) -> int:
+        return trips(self.scalars)
+
+
+def trips(loops: tuple[Loop, ...]) -> int:
+    return prod(loop.count for loop in loops)
+
+
+def flat_index(loops: tuple[Loop, ...]) -> list[Term]:
+    return [(loop.variable, trips(loops[at + 1 :])) for at, loop in enumerate(loops)]
+
+
+def element_loop(tiling: Tiling, axis: Axis) -> tuple[Loop, ...]:
+    width = tiling.width_along(axis)
+    count = ceil_div(min(axis.elements, axis.size), width)
+    return (Loop(f"e{axis.number}", count, axis, width),) if count > 1 else ()
+
+
+def arrange_slots(tiling: Tiling, accumulator_bytes: int, packs: bool) -> Slots:
+    """`packs` says that several partials fit one shuffle, so that holding them saves shuffles."""
+    swept = [a.number for a in tiling.reduced if a.size > a.subgroups * a.block]
+    first_swept = min(swept, default=len(tiling.axes))
+    turns: list[Loop] = []
+    held: list[Loop] = []
+    for axis in tiling.kept:
+        repeats = min(axis.repeats, ceil_div(axis.size, axis.block))
+        if repeats > 1:
+            in_turn = axis.number < first_swept and not (packs and repeats <= 16)
+            (turns if in_turn else held).append(Loop(f"b{axis.number}", repeats, axis, axis.block))
+        held += element_loop(tiling, axis)
+    budget = min(_HELD_BYTES_PER_THREAD, _HELD_BYTES_PER_GROUP // tiling.workgroup_size)
+    while held and trips(tuple(held)) * tiling.width * accumulator_bytes > budget:
+        turns.append(held.pop(0))
+    across_outputs = tiling.width > 1 and not tiling.axes[-1].reduced
+    components = (Loop("c", tiling.width, tiling.axes[-1], 1),) if across_outputs else ()
+    return Slots(tuple(turns), tuple(held), components)

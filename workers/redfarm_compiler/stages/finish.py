@@ -1,0 +1,62 @@
+"""Stage 5: fold in `acc` exactly once, finalise, convert, and store from one replica."""
+
+from dataclasses import dataclass
+
+from redfarm_compiler.ends import Sink
+from redfarm_compiler.frame import Frame
+from redfarm_compiler.memory import Address, load, parameter, row_major, store
+from redfarm_compiler.operators.base import Element
+from redfarm_compiler.text import Lines, guarded
+from redfarm_compiler.values import Values
+from redfarm_model.reduction import AccForm, Reduction
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The last launch's sink."""
+
+    reduction: Reduction
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        reduction = self.reduction
+        acc = (
+            {} if reduction.acc is AccForm.NONE else {"acc": parameter("acc", reduction.acc_dtype)}
+        )
+        return acc | {t.name: parameter(t.name, t.dtype, written=True) for t in reduction.outputs}
+
+    def comment(self, frame: Frame) -> str:
+        folding = "" if self.reduction.acc is AccForm.NONE else "fold in acc, and "
+        storing = "store from one replica" if frame.owners(across_subgroups=True) else "store"
+        return f"Finish: {folding}{storing}."
+
+    def write(self, frame: Frame, values: Values, state: str) -> Lines:
+        reduction, axes = self.reduction, frame.tiling.axes
+        strides = row_major([1 if axis.reduced else axis.size for axis in axes])
+        address = Address.of(frame, [f"i{axis.number}" for axis in axes], strides, "OUT_STRIDE")
+        lines = []
+        if reduction.acc is not AccForm.NONE:
+            dtype = reduction.acc_dtype
+            if reduction.acc is AccForm.ARRAY:
+                acc = load(values, "acc", dtype, address)
+            else:
+                acc = values.splat(values.scalar.decode("acc[0]", dtype), dtype)
+            lines.append(frame.operator.step(values, state, Element(acc)))
+        finals = frame.operator.finalise(values, state)
+        for tensor, final in zip(reduction.outputs, finals, strict=True):
+            stored = values.stored(final.value, final.dtype, tensor.dtype)
+            lines.append(store(values, tensor.name, address, stored))
+        return lines
+
+
+def write_results(frame: Frame, sink: Sink, vectors: str | None) -> Lines:
+    """Hands `partial` to the sink, or the vector accumulator named by `vectors`."""
+    slots, kept = frame.slots, frame.tiling.kept
+    loops = slots.held if vectors else slots.scalars
+    body = sink.write(frame, frame.vector if vectors else frame.scalar, vectors or frame.partial)
+    tests = {axis: f"i{axis.number} < {frame.size(axis)}" for axis in kept if frame.overhangs(axis)}
+    slotted = [axis for axis in kept if any(loop.axis is axis for loop in slots.scalars)]
+    body = guarded([tests.pop(axis) for axis in slotted if axis in tests], body)
+    body = frame.loops(loops, frame.with_indices(slotted, loops, body))
+    conditions = [*frame.owners(across_subgroups=True), *tests.values()]
+    return [f"// {sink.comment(frame)}", *guarded(conditions, body)]

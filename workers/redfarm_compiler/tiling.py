@@ -1,0 +1,148 @@
+"""A layout applied to a view: the numbers that every stage works from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+from redfarm_model.layout import Layout
+from redfarm_model.view import ViewDim
+
+WIDEST_VECTOR = 16
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)
+
+
+def floor_power_of_two(number: int) -> int:
+    return 1 << max(number, 1).bit_length() - 1
+
+
+def ceil_power_of_two(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One dimension of the view. The batch and outer tiles act as one: `repeats`."""
+
+    number: int
+    size: int
+    reduced: bool
+    subgroups: int
+    repeats: int
+    threads: int
+    elements: int
+    subgroup_stride: int
+    thread_stride: int
+    last_row: int | None
+    parts: int = 1
+    """The work-groups that share a reduced dimension."""
+
+    @property
+    def block(self) -> int:
+        """What a sub-group covers in one repeat."""
+        return self.threads * self.elements
+
+    @property
+    def tile(self) -> int:
+        return self.subgroups * self.repeats * self.block
+
+    @property
+    def tiles(self) -> int:
+        return ceil_div(self.size, self.tile)
+
+    @property
+    def part_size(self) -> int:
+        return ceil_div(self.tiles, self.parts) * self.tile
+
+    @property
+    def groups(self) -> int:
+        return self.parts if self.reduced else self.tiles
+
+
+@dataclass(frozen=True)
+class Cluster:
+    size: int
+    stride: int
+
+    @property
+    def span(self) -> int:
+        return self.size * self.stride
+
+
+@dataclass(frozen=True)
+class Tiling:
+    axes: tuple[Axis, ...]
+    subgroup_size: int
+    subgroup_count: int
+    width: int
+    """Elements in one load, along the last axis."""
+
+    @property
+    def reduced(self) -> tuple[Axis, ...]:
+        return tuple(axis for axis in self.axes if axis.reduced)
+
+    @property
+    def kept(self) -> tuple[Axis, ...]:
+        return tuple(axis for axis in self.axes if not axis.reduced)
+
+    @property
+    def workgroup_size(self) -> int:
+        return self.subgroup_size * self.subgroup_count
+
+    @property
+    def groups(self) -> int:
+        return prod(axis.groups for axis in self.axes)
+
+    @property
+    def parts(self) -> int:
+        return prod(axis.parts for axis in self.reduced)
+
+    @property
+    def clusters(self) -> tuple[Cluster, ...]:
+        return tuple(Cluster(a.threads, a.thread_stride) for a in self.reduced if a.threads > 1)
+
+    @property
+    def staged_partials(self) -> int:
+        """The sub-groups that share an output."""
+        return prod(axis.subgroups for axis in self.reduced)
+
+    @property
+    def staged_shape(self) -> tuple[int, ...]:
+        if self.staged_partials == 1:
+            return ()
+        return tuple(axis.subgroups if axis.reduced else axis.tile for axis in self.axes)
+
+    def width_along(self, axis: Axis) -> int:
+        return self.width if axis is self.axes[-1] else 1
+
+
+def apply_layout(
+    dims: Sequence[ViewDim], layout: Layout, subgroup_size: int, split: int, widest: int
+) -> Tiling:
+    axes = []
+    for number, dim in enumerate(dims):
+        axis = Axis(
+            number=number,
+            size=dim.size,
+            reduced=dim.reduced,
+            subgroups=layout.subgroup_tile[number],
+            repeats=layout.batch_tile[number] * layout.outer_tile[number],
+            threads=layout.thread_tile[number],
+            elements=layout.element_tile[number],
+            subgroup_stride=layout.subgroup_strides[number],
+            thread_stride=layout.thread_strides[number],
+            last_row=dim.last_row,
+        )
+        if axis.reduced and axis.tiles > 1:
+            # Outer dimensions are split first, so that a work-group's range is contiguous.
+            wanted = min(split, axis.tiles)
+            axis = replace(axis, parts=ceil_div(axis.tiles, ceil_div(axis.tiles, wanted)))
+            split //= wanted
+        axes.append(axis)
+    width = 1
+    if axes:
+        last = axes[-1]
+        width = min(last.elements & -last.elements, floor_power_of_two(last.size), widest)
+    return Tiling(tuple(axes), subgroup_size, layout.subgroup_count, width)
