@@ -1,0 +1,56 @@
+"""Describe a reduction; get back a verified OpenCL kernel with its result and timings.
+
+The names in `__all__` are the whole public interface.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from redfarm.errors import JobError, NotFoundError, UnavailableError
+from redfarm_model.errors import FarmError, SpecError
+
+__all__ = [
+    "Device",
+    "Farm",
+    "FarmError",
+    "Job",
+    "JobError",
+    "JobInfo",
+    "NotFoundError",
+    "Plan",
+    "Result",
+    "Spec",
+    "SpecError",
+    "Timings",
+    "UnavailableError",
+    "__version__",
+    "connect",
+    "load",
+    "local",
+]
+
+if TYPE_CHECKING:
+    from redfarm.farm import Farm, Job, connect, local
+    from redfarm.files import load
+    from redfarm.results import Device, JobInfo, Plan, Result, Timings
+    from redfarm.spec import Spec
+
+    __version__: str
+else:
+    # These are imported on first use, so that the command line starts without NumPy or gRPC.
+    _MODULES = {
+        **dict.fromkeys(("Farm", "Job", "connect", "local"), "farm"),
+        **dict.fromkeys(("Device", "JobInfo", "Plan", "Result", "Timings"), "results"),
+        "load": "files",
+        "Spec": "spec",
+    }
+
+    def __getattr__(name):
+        if name == "__version__":
+            return import_module("importlib.metadata").version("redfarm")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'redfarm' has no attribute {name!r}")
+        return getattr(import_module(f"redfarm.{_MODULES[name]}"), name)
+
+    def __dir__():
+        return __all__

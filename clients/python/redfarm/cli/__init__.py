@@ -1,20 +1,50 @@
-"""The `redfarm` command."""
+"""The `redfarm` command. Each command imports what it needs, so that `--help` is quick."""
 
+import io
 import sys
+from typing import Annotated
 
 import typer
 
-from redfarm.cli import servers
-from redfarm_model.errors import FarmError, SpecError
+import redfarm
+from redfarm.cli import doctor, manage, run, servers
+from redfarm.cli.common import complain, status_of
+from redfarm_model.errors import FarmError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for command in (servers.up, servers.serve, servers.worker):
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 all well, 1 a job failed, 2 bad input, 3 no farm or device.",
+)
+for command in (run.run, manage.devices, manage.jobs, manage.cancel, doctor.doctor):
     app.command()(command)
+for server in (servers.up, servers.serve, servers.worker):
+    app.command(rich_help_panel="Servers")(server)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"redfarm {redfarm.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Describe a reduction; get back a verified OpenCL kernel with its result and timings."""
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="redfarm")
     except FarmError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2 if isinstance(error, SpecError) else 3)
+        complain(str(error))
+        sys.exit(status_of(error))

@@ -1,0 +1,118 @@
+"""Runs the jobs of `redfarm run`: submits them all, then reports each in order."""
+
+import signal
+from collections import Counter, deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import typer
+
+from redfarm.cli import display
+from redfarm.cli.common import Status, complain, open_farm, print_json, status_of
+from redfarm.cli.records import job_record, status_word
+from redfarm.cli.saving import job_folders, save
+from redfarm.errors import JobError, NotFoundError, UnavailableError
+from redfarm.farm import Farm, Job
+from redfarm.files import load
+from redfarm.results import Result
+from redfarm.spec import Spec
+from redfarm_model.errors import FarmError, SpecError
+
+
+def load_all(files: Sequence[str]) -> list[Spec]:
+    """Names the first fault of every bad file before it gives up."""
+    specs, faults = [], 0
+    for file in files:
+        try:
+            specs += load(file)
+        except SpecError as error:
+            complain(str(error))
+            faults += 1
+    if faults:
+        raise typer.Exit(Status.BAD_INPUT)
+    return specs
+
+
+class Batch:
+    def __init__(
+        self, specs: list[Spec], *, out: Path | None, kernel: bool | None, as_json: bool
+    ) -> None:
+        self._specs = specs
+        self._folders = job_folders(out, (spec.name for spec in specs)) if out else []
+        self._kernel = len(specs) == 1 if kernel is None else kernel
+        self._as_json = as_json
+        self._unreported: deque[tuple[int, Job]] = deque()
+        self._tally: Counter[str] = Counter()
+        self._status = Status.WELL
+
+    def run(self, server: str | None, device: str | None, verify: bool) -> Status:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with open_farm(server) as farm:
+            try:
+                self._submit(farm, device, verify)
+                self._report_all()
+            except KeyboardInterrupt:
+                complain(f"interrupted; cancelled {self._cancel_the_rest()} of the jobs")
+                self._report_all()
+                self._status = Status.INTERRUPTED
+            except BaseException:
+                self._cancel_the_rest()
+                raise
+        if len(self._specs) > 1 and self._tally and not self._as_json:
+            print(", ".join(f"{count} {status}" for status, count in self._tally.items()))
+        return self._status
+
+    def _submit(self, farm: Farm, device: str | None, verify: bool) -> None:
+        with display.progress("submitting") as doing:
+            for index, spec in enumerate(self._specs):
+                doing(f"{self._title(index)}: submitting")
+                try:
+                    job = farm.submit(spec, device=device, verify=verify)
+                except (SpecError, UnavailableError) as error:
+                    raise type(error)(f"{spec.origin}: {error}") from None
+                self._unreported.append((index, job))
+
+    def _report_all(self) -> None:
+        while self._unreported:
+            result, error = self._wait(*self._unreported[0])
+            self._report(*self._unreported.popleft(), result, error)
+
+    def _wait(self, index: int, job: Job) -> tuple[Result | None, JobError | None]:
+        title = self._title(index)
+        try:
+            with display.progress(title) as doing:
+                result = job.result(
+                    progress=lambda now: doing(f"{title}: {now.phase or now.status}")
+                )
+        except JobError as error:
+            return error.result, error
+        except NotFoundError as error:
+            raise UnavailableError(f"the farm lost {job.name!r}: {error}") from None
+        return result, None
+
+    def _report(self, index: int, job: Job, result: Result | None, error: JobError | None) -> None:
+        spec = self._specs[index]
+        self._tally[status_word(error)] += 1
+        if self._as_json:
+            print_json(job_record(job, result, error))
+        else:
+            display.show_job(spec, result, error, kernel=self._kernel)
+        if error:
+            self._status = max(self._status, status_of(error))
+            if error.reason != "cancelled":
+                complain(f"{spec.origin}: {spec.name} failed: {error}")
+        if self._folders:
+            save(result, self._folders[index])
+
+    def _cancel_the_rest(self) -> int:
+        cancelled = 0
+        with suppress(FarmError):
+            # The last first, so that no worker starts a job that is about to be cancelled.
+            for _, job in reversed(self._unreported):
+                cancelled += job.cancel()
+        return cancelled
+
+    def _title(self, index: int) -> str:
+        place = f" ({index + 1} of {len(self._specs)})" if len(self._specs) > 1 else ""
+        return self._specs[index].name[:40] + place

@@ -1,0 +1,58 @@
+"""What the commands share: options, exit statuses, and safe printing."""
+
+import json
+import sys
+from enum import IntEnum
+from typing import Annotated
+
+import typer
+
+import redfarm
+from redfarm.errors import JobError, NotFoundError
+from redfarm_model.errors import FarmError, SpecError
+
+
+class Status(IntEnum):
+    WELL = 0
+    JOB_FAILED = 1
+    BAD_INPUT = 2
+    UNAVAILABLE = 3
+    INTERRUPTED = 130
+
+
+Server = Annotated[
+    str | None,
+    typer.Option(envvar="REDFARM_SERVER", metavar="HOST:PORT", help="The farm to use."),
+]
+AsJson = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object a line, and nothing else.")
+]
+
+
+def open_farm(server: str | None) -> "redfarm.Farm":
+    return redfarm.connect(server) if server else redfarm.local()
+
+
+def status_of(error: FarmError) -> Status:
+    if isinstance(error, SpecError | NotFoundError):
+        return Status.BAD_INPUT
+    if isinstance(error, JobError) and error.reason != "no_device":
+        return Status.JOB_FAILED
+    return Status.UNAVAILABLE
+
+
+def printable(text: str) -> str:
+    """One line, in which nothing can move the cursor or change the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(printable(line.expandtabs()) for line in text.splitlines())
+
+
+def complain(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_json(record: object) -> None:
+    print(json.dumps(record, allow_nan=False), flush=True)

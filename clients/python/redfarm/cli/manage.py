@@ -1,0 +1,113 @@
+"""The commands that look at a farm and manage it: devices, jobs and cancel."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+import redfarm
+from redfarm.cli.common import AsJson, Server, Status, complain, open_farm, print_json, printable
+from redfarm.errors import NotFoundError, UnavailableError
+
+_STYLES = {"succeeded": "green", "failed": "red", "cancelled": "yellow", "running": "cyan"}
+
+
+def devices(server: Server = None, as_json: AsJson = False) -> None:
+    """List a farm's devices, or else this machine's."""
+    from redfarm.cli.display import progress, show_table
+
+    with progress("looking for devices"), open_farm(server) as farm:
+        found = farm.devices()
+    if not found:
+        raise UnavailableError(
+            f"the farm at {server} has no device; start 'redfarm worker' on a host that has one"
+            if server
+            else "there is no OpenCL device; 'redfarm doctor' shows what is missing"
+        )
+    if as_json:
+        for device in found:
+            print_json(asdict(device))
+        return
+    headings = ["id", "name", "type", "units", "memory", "sub-groups", "rungs"]
+    show_table([*headings, "state"] if server else headings, [_device_row(d) for d in found])
+
+
+def _device_row(device: "redfarm.Device") -> list[object]:
+    return [
+        device.id,
+        device.name,
+        device.type,
+        device.compute_units,
+        f"{device.memory_bytes / 2**30:.1f} GiB",
+        " ".join(map(str, device.subgroup_sizes)) or "none",
+        " ".join(device.rungs),
+        *(["busy" if device.busy else "idle"] if device.worker else []),
+    ]
+
+
+def jobs(
+    server: Server = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most jobs to list.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List a farm's jobs, the newest first."""
+    from redfarm.cli.display import plain, show_table
+    from redfarm.cli.records import info_record
+
+    with _named_farm(server) as farm:
+        found = farm.jobs(limit)
+    if as_json:
+        for job in found:
+            print_json(info_record(job))
+    elif not found:
+        print("The farm has no jobs.")
+    else:
+        rows = [
+            (
+                job.id,
+                job.name,
+                plain(f"{job.status} {job.phase}".strip(), _STYLES.get(job.status, "")),
+                f"{job.submitted.astimezone():%b %d %H:%M:%S}" if job.submitted else "",
+                job.worker,
+                job.error,
+            )
+            for job in found
+        ]
+        show_table(["id", "name", "status", "submitted", "worker", "error"], rows)
+
+
+def cancel(
+    ids: Annotated[
+        list[str], typer.Argument(metavar="ID...", help="Job ids, as 'redfarm jobs' lists them.")
+    ],
+    server: Server = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop waiting or running jobs on a farm."""
+    from redfarm.cli.records import info_record
+
+    status = Status.WELL
+    with _named_farm(server) as farm:
+        for job_id in ids:
+            try:
+                job = farm.job(job_id.strip())
+            except NotFoundError as error:
+                complain(str(error))
+                status = Status.BAD_INPUT
+                continue
+            stopped, info = job.cancel(), job.info()
+            if as_json:
+                print_json(info_record(info))
+            else:
+                outcome = "is cancelled" if stopped else f"had already {info.status}"
+                print(printable(f"{job.id} {job.name!r} {outcome}"))
+    raise typer.Exit(status)
+
+
+def _named_farm(server: str | None) -> "redfarm.Farm":
+    if not server:
+        raise UnavailableError(
+            "no farm is named; pass --server HOST:PORT or set REDFARM_SERVER "
+            "('redfarm up' prints its address)"
+        )
+    return redfarm.connect(server)

@@ -1,0 +1,54 @@
+"""What `--json` prints."""
+
+import math
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from redfarm.errors import JobError
+from redfarm.farm import Job
+from redfarm.results import JobInfo, Result
+from redfarm_model.reduction import OUTPUT
+from redfarm_proto.arrays import Array, dtype_of
+
+
+def job_record(job: Job, result: Result | None, error: JobError | None) -> dict[str, Any]:
+    """Every key is always there; what a job did not get as far as making is null."""
+    outputs = {name: _tensor(array) for name, array in result.outputs.items()} if result else {}
+    return {
+        "id": job.id,
+        "name": job.name,
+        "status": status_word(error),
+        "verified": bool(result and result.verified),
+        "output": outputs.get(OUTPUT),
+        "outputs": outputs,
+        "source": result.source if result and result.source else None,
+        "plan": asdict(result.plan) if result and result.source else None,
+        "timings": asdict(result.timings) if result else None,
+        "device": asdict(result.device) if result and result.device.id else None,
+        "error": error and {"reason": error.reason, "message": str(error), "detail": error.detail},
+    }
+
+
+def status_word(error: JobError | None) -> str:
+    return "succeeded" if not error else "cancelled" if error.reason == "cancelled" else "failed"
+
+
+def info_record(info: JobInfo) -> dict[str, Any]:
+    return {
+        key: value.isoformat() if isinstance(value, datetime) else value
+        for key, value in asdict(info).items()
+    }
+
+
+def _tensor(array: Array) -> dict[str, Any]:
+    dtype, flat = dtype_of(array.dtype), array.reshape(-1)
+    values = flat.tolist()
+    if dtype.is_float:
+        # JSON has no such numbers. Python's float() and JavaScript's Number() read these names.
+        for index in np.flatnonzero(~np.isfinite(flat)):
+            value = values[index]
+            values[index] = "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return {"dtype": dtype, "shape": array.shape, "values": values}

@@ -1,0 +1,250 @@
+"""A farm inside this process: one queue, one thread and one runner for each device in use."""
+
+import hashlib
+import shutil
+import tempfile
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from redfarm.backend import FINAL_STATES
+from redfarm.data import Data
+from redfarm.errors import NotFoundError, UnavailableError
+from redfarm.spec import Checked
+from redfarm_model.errors import FarmError, SpecError
+from redfarm_model.limits import DEFAULT_LIMITS
+from redfarm_proto.routing import NoDeviceError, capable_devices
+from redfarm_proto.tensors import stored_tensors
+from redfarm_proto.v1.job_pb2 import Device, Failure, Job, JobRequest, Outcome
+
+if TYPE_CHECKING:
+    from redfarm_runner.supervisor import Runner
+
+INSTALL_LOCAL = 'run pip install ".[local]" in a clone of redfarm'
+
+
+@dataclass
+class _Entry:
+    job: Job
+    """Replaced at each change and never edited, so that it can be handed out."""
+    request: JobRequest
+    folder: Path
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+class Embedded:
+    def __init__(self) -> None:
+        if not all(map(find_spec, ("pyopencl", "platformdirs"))):
+            raise UnavailableError(
+                f"embedded runs need the 'local' extra: {INSTALL_LOCAL}, or name a farm"
+            )
+        self._folder = Path(tempfile.mkdtemp(prefix="redfarm-"))
+        self._changed = threading.Condition()
+        self._entries: dict[str, _Entry] = {}
+        self._queues: dict[str, deque[_Entry]] = {}
+        """By device. A job stays at the head of its queue while it runs."""
+        self._threads: list[threading.Thread] = []
+        self._listing = threading.Lock()
+        self._devices: list[Device] = []
+        self._closed = False
+
+    def submit(self, spec: Checked, options: JobRequest) -> Job:
+        if options.timeout_seconds > DEFAULT_LIMITS.job_seconds:
+            limit = f"the job limit of {DEFAULT_LIMITS.job_seconds:g} seconds"
+            raise SpecError(f"timeout {options.timeout_seconds:g} is past {limit}", "timeout")
+        try:
+            capable = capable_devices(self._listed(), options.device, spec.reduction)
+        except NoDeviceError as error:
+            raise UnavailableError(str(error)) from None
+        job_id = uuid.uuid4().hex[:16]
+        folder = self._folder / job_id
+        request = JobRequest()
+        request.CopyFrom(options)
+        try:
+            request.spec.CopyFrom(spec.encode(partial(_store, folder / "inputs")))
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        job = Job(id=job_id, name=request.spec.name, state=Job.QUEUED, submitted=_now())
+        with self._changed:
+            if self._closed:
+                raise FarmError("the farm is closed")
+            self._entries[job_id] = entry = _Entry(job, request, folder)
+            self._queue_for(capable).append(entry)
+            self._changed.notify_all()
+        return job
+
+    def get(self, job_id: str) -> Job:
+        return self._entry(job_id).job
+
+    def watch(self, job_id: str, deadline: float) -> Iterator[Job]:
+        entry = self._entry(job_id)
+        while True:
+            yield (job := entry.job)
+            if job.state in FINAL_STATES or not time.monotonic() < deadline:
+                return
+            with self._changed:
+                while entry.job is job and (left := deadline - time.monotonic()) > 0:
+                    self._changed.wait(min(left, threading.TIMEOUT_MAX))
+
+    def cancel(self, job_id: str) -> Job:
+        entry = self._entry(job_id)
+        self._cancel(entry)
+        return entry.job
+
+    def read(self, job_id: str, digest: str, into: memoryview) -> None:
+        try:
+            with (self._folder / job_id / digest).open("rb") as file:
+                whole = file.readinto(into) == len(into)
+        except OSError:
+            whole = False
+        if not whole:
+            raise NotFoundError(f"the output of job {job_id} is gone from {self._folder}")
+
+    def release(self, job_id: str) -> None:
+        with self._changed:
+            self._entries.pop(job_id, None)
+        shutil.rmtree(self._folder / job_id, ignore_errors=True)
+
+    def jobs(self, limit: int) -> list[Job]:
+        with self._changed:
+            return [entry.job for entry in islice(reversed(self._entries.values()), max(limit, 0))]
+
+    def devices(self) -> list[Device]:
+        devices = []
+        for listed in self._listed():
+            device = Device(busy=bool(self._queues.get(listed.id)))
+            device.MergeFrom(listed)
+            devices.append(device)
+        return devices
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            for queue in self._queues.values():
+                for entry in queue:
+                    self._cancel(entry)
+            self._changed.notify_all()
+        # The garbage collector may close a farm from one of its own threads.
+        if threading.current_thread() not in self._threads:
+            for thread in self._threads:
+                thread.join()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _listed(self) -> list[Device]:
+        from redfarm_runner.supervisor import list_devices
+
+        with self._listing:
+            self._devices = self._devices or list_devices()
+            return self._devices
+
+    def _entry(self, job_id: str) -> _Entry:
+        if entry := self._entries.get(job_id):
+            return entry
+        raise NotFoundError(f"there is no job {job_id!r}; an embedded farm knows only its own")
+
+    def _queue_for(self, capable: list[Device]) -> deque[_Entry]:
+        """The shortest queue among the best device and its twins."""
+        twins = [device.id for device in capable if device.device_class == capable[0].device_class]
+        device_id = min(twins, key=lambda twin: len(self._queues.get(twin, ())))
+        if device_id not in self._queues:
+            self._queues[device_id] = deque()
+            self._threads.append(
+                threading.Thread(target=self._serve, args=[device_id], daemon=True)
+            )
+            self._threads[-1].start()
+        return self._queues[device_id]
+
+    def _serve(self, device_id: str) -> None:
+        from redfarm_runner.supervisor import Runner
+
+        queue, runner = self._queues[device_id], Runner(device_id)
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: queue or self._closed)
+                    if self._closed:
+                        return
+                    entry = queue[0]
+                    self._update(entry, state=Job.RUNNING, attempts=1, started=_now())
+                outcome = Outcome(cancelled=True)
+                if not entry.cancelled.is_set():
+                    outcome = self._run(runner, entry)
+                shutil.rmtree(entry.folder / "inputs", ignore_errors=True)
+                with self._changed:
+                    queue.popleft()
+                    self._finish(entry, outcome)
+        finally:
+            runner.close()
+
+    def _run(self, runner: "Runner", entry: _Entry) -> Outcome:
+        digests = [tensor.digest for tensor in stored_tensors(entry.request.spec)]
+        try:
+            entry.folder.mkdir(exist_ok=True)
+            return runner.run(
+                entry.request,
+                {digest: entry.folder / "inputs" / digest for digest in digests},
+                entry.folder,
+                cancelled=entry.cancelled,
+                on_phase=lambda phase: self._update(entry, phase=phase),
+            )
+        except Exception as error:  # Whoever waits for this job, or a later one, must not hang.
+            reason = Failure.NO_DEVICE if isinstance(error, NoDeviceError) else Failure.INTERNAL
+            return Outcome(failure=Failure(reason=reason, message=str(error) or repr(error)))
+
+    def _finish(self, entry: _Entry, outcome: Outcome) -> None:
+        entry.request = JobRequest()
+        parts = {field.name: value for field, value in outcome.ListFields()}
+        if parts.pop("cancelled", False):
+            state = Job.CANCELLED
+        else:
+            state = Job.FAILED if "failure" in parts else Job.SUCCEEDED
+        if "result" in parts:
+            waited = entry.job.started.ToNanoseconds() - entry.job.submitted.ToNanoseconds()
+            parts["result"].timings.queue_ms = waited / 1e6
+        self._update(entry, state=state, finished=_now(), **parts)
+
+    def _cancel(self, entry: _Entry) -> None:
+        self._update(entry, state=Job.CANCELLED, finished=_now())
+        entry.cancelled.set()
+
+    def _update(self, entry: _Entry, **changes: Any) -> None:
+        """A job has one outcome, so nothing changes it once it is final."""
+        with self._changed:
+            if entry.job.state not in FINAL_STATES:
+                kept = {field.name: value for field, value in entry.job.ListFields()}
+                entry.job = Job(**{**kept, "phase": "", **changes})
+                self._changed.notify_all()
+
+
+def _now() -> Timestamp:
+    now = Timestamp()
+    now.GetCurrentTime()
+    return now
+
+
+def _store(folder: Path, data: Data) -> str:
+    digest, draft = hashlib.sha256(), folder / "draft"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            for chunk in data.chunks():
+                digest.update(chunk)
+                file.write(chunk)
+        draft.replace(folder / digest.hexdigest())
+    except OSError as error:
+        raise FarmError(
+            f"cannot write {data.place.field} ({data.nbytes:,} bytes) to {folder}: "
+            f"{error.strerror}; set TMPDIR to a folder with room"
+        ) from None
+    return digest.hexdigest()

@@ -1,0 +1,198 @@
+"""The SDK: farms and their jobs."""
+
+import math
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+
+from redfarm.backend import FINAL_STATES, Backend
+from redfarm.errors import JobError
+from redfarm.results import Device, JobInfo, Result, device_from, info_from, result_from
+from redfarm.scalars import Place, flag, integer, label, real, shown
+from redfarm.spec import Spec, check
+from redfarm_model.errors import FarmError, SpecError
+from redfarm_proto.arrays import Array, array_from
+from redfarm_proto.tensors import nbytes_of
+from redfarm_proto.v1 import job_pb2, spec_pb2
+
+
+def connect(address: str) -> "Farm":
+    """The farm at `HOST:PORT`. Raises UnavailableError within seconds if none answers."""
+    from redfarm.remote import Remote
+
+    return Farm(Remote(address))
+
+
+def local() -> "Farm":
+    """A farm of this machine's devices, with no servers. It needs the `local` extra."""
+    from redfarm.embedded import Embedded
+
+    return Farm(Embedded())
+
+
+class Farm:
+    """Made by `connect` or `local`. Threads may share one."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._open_backend = backend
+        self._close = weakref.finalize(self, backend.close)
+
+    def reduce(
+        self,
+        x: Any,
+        kind: str | None = None,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        device: str | Device | None = None,
+        verify: bool = True,
+        samples: int | None = None,
+        timeout: float | None = None,
+        **fields: Any,
+    ) -> Result:
+        """Reduces the array `x` and waits for the result. The keywords are those of `submit`."""
+        if not isinstance(inputs, Mapping | None):
+            raise Place("inputs").expected("a mapping of names to arrays", inputs)
+        if inputs and "x" in inputs:
+            raise SpecError("input 'x' is given twice: as the array, and in inputs", "inputs.x")
+        fields |= {"kind": kind, "inputs": {"x": x, **(inputs or {})}}
+        job = self.submit(fields, device=device, verify=verify, samples=samples, timeout=timeout)
+        try:
+            return job.result()
+        except KeyboardInterrupt:
+            with suppress(FarmError):
+                job.cancel()
+            raise
+        finally:
+            self._open_backend.release(job.id)
+
+    def submit(
+        self,
+        spec: Spec | Mapping[str, Any] | None = None,
+        *,
+        device: str | Device | None = None,
+        verify: bool = True,
+        samples: int | None = None,
+        timeout: float | None = None,
+        **fields: Any,
+    ) -> "Job":
+        """Queues a spec; `fields` add to its own, or replace them.
+
+        `samples` is the number of timed runs, and `timeout` the seconds that the job may run.
+        The data has been taken by the time this returns, so the caller may then change it.
+        """
+        options = _options(device, verify, samples, timeout)
+        place = Place(borrows=True)
+        if isinstance(spec, Spec):
+            checked = check(fields, place, base=spec._checked) if fields else spec._checked
+        elif isinstance(spec, Mapping | None):
+            checked = check({**(spec or {}), **fields}, place)
+        else:
+            raise SpecError(
+                f"submit takes one spec or a mapping of its fields, not {shown(spec)}; "
+                "for a file, submit each spec of redfarm.load(path)"
+            )
+        return Job(self, self._backend.submit(checked, options))
+
+    def job(self, job_id: str) -> "Job":
+        """Rejoins a job by its id, or raises NotFoundError."""
+        return Job(self, self._backend.get(label(job_id, Place("job id"))))
+
+    def jobs(self, limit: int = 100) -> list[JobInfo]:
+        """The newest jobs first."""
+        return [info_from(job) for job in self._backend.jobs(limit)]
+
+    def devices(self) -> list[Device]:
+        return [device_from(device) for device in self._backend.devices()]
+
+    def close(self) -> None:
+        """A server's jobs go on; an embedded farm's are cancelled."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _backend(self) -> Backend:
+        if not self._close.alive:
+            raise FarmError("the farm is closed; fetch results inside its 'with' block")
+        return self._open_backend
+
+
+class Job:
+    def __init__(self, farm: Farm, message: job_pb2.Job) -> None:
+        self._farm = farm
+        self._result: Result | None = None
+        self.id = message.id
+        self.name = message.name
+
+    def info(self) -> JobInfo:
+        return info_from(self._farm._backend.get(self.id))
+
+    def cancel(self) -> bool:
+        """Stops the job, waiting or running. False if it had already succeeded or failed."""
+        state = self._farm._backend.cancel(self.id).state
+        return state not in (job_pb2.Job.SUCCEEDED, job_pb2.Job.FAILED)
+
+    def result(
+        self, timeout: float | None = None, *, progress: Callable[[JobInfo], None] | None = None
+    ) -> Result:
+        """Waits for the job, and calls `progress` at each change.
+
+        Raises JobError if it failed or was cancelled, and TimeoutError after `timeout` seconds;
+        the job then goes on.
+        """
+        if self._result:
+            return self._result
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        for job in self._farm._backend.watch(self.id, deadline):
+            if progress:
+                progress(info_from(job))
+        if job.state not in FINAL_STATES:
+            raise TimeoutError(f"job {self.id} is still {info_from(job).status} after {timeout} s")
+        if job.state != job_pb2.Job.SUCCEEDED:
+            raise self._error(job)
+        self._result = result_from(job, self._fetch)
+        return self._result
+
+    def _error(self, job: job_pb2.Job) -> JobError:
+        made = result_from(job, self._fetch) if job.result.ByteSize() else None
+        if job.state == job_pb2.Job.CANCELLED:
+            message, reason = "the job was cancelled", "cancelled"
+        else:
+            reasons = {number: name for name, number in job_pb2.Failure.Reason.items()}
+            message, reason = job.failure.message, reasons.get(job.failure.reason, "internal")
+        return JobError(
+            message, job_id=job.id, reason=reason.lower(), detail=job.failure.detail, result=made
+        )
+
+    def _fetch(self, tensor: spec_pb2.Tensor) -> Array:
+        if not tensor.digest:
+            return array_from(tensor).copy()
+        buffer = np.empty(nbytes_of(tensor), np.uint8).data
+        self._farm._backend.read(self.id, tensor.digest, buffer)
+        return array_from(tensor, buffer)
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.name!r}>"
+
+
+def _options(
+    device: str | Device | None, verify: bool, samples: int | None, timeout: float | None
+) -> job_pb2.JobRequest:
+    options = job_pb2.JobRequest(skip_verify=not flag(verify, Place("verify")))
+    if device is not None:
+        options.device = device.id if isinstance(device, Device) else label(device, Place("device"))
+    if samples is not None:
+        options.samples = integer(samples, Place("samples"), range(1, 100_001))
+    if timeout is not None:
+        options.timeout_seconds = real(timeout, Place("timeout"))
+        if not 0 < options.timeout_seconds < math.inf:
+            raise Place("timeout").expected("a number of seconds above 0", timeout)
+    return options

@@ -1,0 +1,143 @@
+"""The fields of a spec. Files and the SDK's keywords both go through this one table."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from redfarm.scalars import Place, entries, flag, integer, integers, label, real, text
+from redfarm.sources import Source, read_array, read_npy, read_values
+from redfarm_model.dtypes import DType, parse_dtype
+from redfarm_model.errors import SpecError
+from redfarm_model.layout import LAYOUT_FIELDS, parse_layout
+from redfarm_proto.arrays import dtype_of
+
+Reader = Callable[[object, Place], Any]
+
+
+@dataclass(frozen=True)
+class Field:
+    read: Reader
+    """Checks a value and returns its normal form."""
+    path: str = ""
+    """Where that goes in the Spec message. Tensors have none: they wait for their types."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """Given data, or else what a generator makes."""
+
+    source: Source | None = None
+    generate: str = ""
+    seed: int = 0
+
+
+def _dtype(value: object, place: Place) -> DType:
+    if isinstance(value, np.dtype | type):
+        try:
+            return dtype_of(np.dtype(value))
+        except SpecError as error:
+            raise place.error(str(error)) from None
+    return parse_dtype(text(value, place), place.field)
+
+
+def _layout(value: object, place: Place) -> dict[str, tuple[int, ...]]:
+    if _is_blank(value):
+        raise place.error("it is empty; YAML takes '#' for a comment, so put IREE's text in quotes")
+    tiles = asdict(parse_layout(value)) if isinstance(value, str) else value
+    given = entries(tiles, place, LAYOUT_FIELDS, "layout field")
+    return {name: integers(sizes, place.at(name)) for name, sizes in given.items()}
+
+
+_SOURCES: dict[str, Reader] = {"values": read_values, "file": read_npy}
+_GENERATOR: dict[str, Reader] = {
+    "generate": lambda value, place: text(value, place).lower(),
+    "seed": lambda value, place: integer(value, place, range(1 << 64)),
+}
+
+
+def _one_source(value: object, place: Place, readers: dict[str, Reader]) -> dict[str, Any]:
+    given = entries(value, place, readers, f"{place.field} field")
+    if len(given) > 1 and given.keys() & _SOURCES:
+        raise place.error(f"{' and '.join(given)} do not go together; keep one source of data")
+    return {name: readers[name](entry, place.at(name)) for name, entry in given.items()}
+
+
+def _tensor(value: object, place: Place) -> Source:
+    if not isinstance(value, Mapping):
+        return read_array(value, place)
+    sources: list[Source] = list(_one_source(value, place, _SOURCES).values())
+    if not sources:
+        raise place.error("give a number, a list, {values: ...} or {file: ...}")
+    return sources[0]
+
+
+def _input(value: object, place: Place) -> Input:
+    if _is_blank(value):
+        return Input()
+    if isinstance(value, str):
+        raise place.expected("{values: [...]}, {file: x.npy} or {generate: normal}", value)
+    if not isinstance(value, Mapping):
+        return Input(read_array(value, place))
+    given = _one_source(value, place, _SOURCES | _GENERATOR)
+    source = given.pop("values", None) or given.pop("file", None)
+    return Input(source, **given)
+
+
+def _inputs(value: object, place: Place) -> dict[str, Input]:
+    if _is_blank(value):
+        return {}
+    if not isinstance(value, Mapping):
+        raise place.expected("a mapping such as {x: {generate: normal}}", value)
+    # Which names are known is for the reduction to say.
+    names = {str(name).strip().lower() for name in value}
+    given = entries(value, place, names, "input")
+    return {label(name, place): _input(entry, place.at(name)) for name, entry in given.items()}
+
+
+def _is_blank(value: object) -> bool:
+    return isinstance(value, str) and not value
+
+
+FIELDS = {
+    "name": Field(label, "name"),
+    "kind": Field(text, "kind"),
+    "dtype": Field(_dtype, "dtype"),
+    "shape": Field(integers, "shape"),
+    "axes": Field(integers, "axes.values"),
+    "keepdims": Field(flag, "keepdims"),
+    "inputs": Field(_inputs),
+    "acc": Field(_tensor),
+    "acc_dtype": Field(_dtype, "acc_dtype"),
+    "out_dtype": Field(_dtype, "out_dtype"),
+    "layout": Field(_layout, "schedule.layout"),
+    "view": Field(integers, "schedule.view.values"),
+    "subgroup_size": Field(integer, "schedule.subgroup_size"),
+    "unroll": Field(integer, "schedule.unroll"),
+    "split": Field(integer, "schedule.split"),
+    "staging": Field(text, "schedule.staging"),
+    "lanes": Field(text, "schedule.lanes"),
+    "expect": Field(_tensor),
+    "rtol": Field(real, "expect.rtol"),
+    "atol": Field(real, "expect.atol"),
+}
+
+
+def read_fields(given: Mapping[str, object], place: Place) -> dict[str, Any]:
+    """The normal form of each field that is not None."""
+    named = entries(given, place, FIELDS, "field")
+    return {name: FIELDS[name].read(value, place.at(name)) for name, value in named.items()}
+
+
+def message_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of a Spec message that has everything but its tensors."""
+    message: dict[str, Any] = {}
+    for name, value in fields.items():
+        *parents, leaf = FIELDS[name].path.split(".")
+        inner = message
+        for parent in parents:
+            inner = inner.setdefault(parent, {})
+        if leaf:
+            inner[leaf] = value
+    return message

@@ -1,0 +1,187 @@
+"""What a farm gives back, as frozen values."""
+
+from collections.abc import Callable, Mapping, MutableSequence
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from redfarm_model.layout import LAYOUT_FIELDS
+from redfarm_model.reduction import OUTPUT
+from redfarm_proto.arrays import Array
+from redfarm_proto.v1 import job_pb2, spec_pb2
+
+
+@dataclass(frozen=True)
+class Device:
+    id: str
+    name: str
+    platform: str
+    driver: str
+    type: str
+    device_class: str
+    family: str
+    compute_units: int
+    memory_bytes: int
+    max_allocation_bytes: int
+    local_memory_bytes: int
+    max_workgroup_size: int
+    subgroup_sizes: tuple[int, ...]
+    rungs: tuple[str, ...]
+    has_f64: bool
+    worker: str
+    busy: bool
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: str
+    schedule: Mapping[str, Any]
+    """Spec fields that bring back the same kernel."""
+    lanes: str
+    """The lowest rung used, or 'none' if no lanes exchange values."""
+    clusters: tuple[tuple[int, int], ...]
+    """The sub-group stage's (size, stride) pairs."""
+    staged_shape: tuple[int, ...]
+    """The work-group stage's buffer in local memory, or () if there is no such stage."""
+    stages: tuple[Stage, ...]
+    notes: tuple[str, ...]
+    local_memory_bytes: int
+    barriers: int
+    fold_depth: int
+
+
+@dataclass(frozen=True)
+class Timings:
+    kernel_ms: float
+    """The median of `samples_ms`; each covers all the launches."""
+    samples_ms: tuple[float, ...]
+    gbps: float
+    queue_ms: float
+    lower_ms: float
+    build_ms: float
+    input_ms: float
+    verify_ms: float
+    measure_ms: float
+    total_ms: float
+    build_cached: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    job_id: str
+    name: str
+    outputs: Mapping[str, Array]
+    verified: bool
+    source: str = field(repr=False)
+    recipe: Mapping[str, Any] = field(repr=False)
+    """How to launch `source` without redfarm."""
+    plan: Plan = field(repr=False)
+    timings: Timings = field(repr=False)
+    device: Device = field(repr=False)
+
+    @property
+    def output(self) -> Array:
+        return self.outputs[OUTPUT]
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    """A job at one moment."""
+
+    id: str
+    name: str
+    status: str
+    """queued, running, succeeded, failed or cancelled."""
+    phase: str
+    attempts: int
+    worker: str
+    submitted: datetime | None
+    started: datetime | None
+    finished: datetime | None
+    error: str
+
+
+Value = TypeVar("Value", Device, Stage, Plan, Timings, Result, JobInfo)
+
+
+def _copy(into: type[Value], message: Message, **known: Any) -> Value:
+    """Takes each field that is not `known` from the message's field of that name."""
+    for name in (each.name for each in fields(into) if each.name not in known):
+        value = getattr(message, name)
+        known[name] = tuple(value) if isinstance(value, MutableSequence) else value
+    return into(**known)
+
+
+def device_from(message: job_pb2.Device) -> Device:
+    return _copy(Device, message)
+
+
+def info_from(job: job_pb2.Job) -> JobInfo:
+    times = {
+        name: getattr(job, name).ToDatetime(UTC) if job.HasField(name) else None
+        for name in ("submitted", "started", "finished")
+    }
+    status = job_pb2.Job.State.Name(job.state).lower()
+    return _copy(JobInfo, job, status=status, error=job.failure.message, **times)
+
+
+def result_from(job: job_pb2.Job, fetch: Callable[[spec_pb2.Tensor], Array]) -> Result:
+    result, kernel = job.result, job.result.kernel
+    return Result(
+        job_id=job.id,
+        name=job.name,
+        outputs={name: fetch(tensor) for name, tensor in sorted(result.outputs.items())},
+        verified=result.verified,
+        source=kernel.source,
+        recipe=_recipe(kernel.recipe),
+        plan=_plan(kernel.plan),
+        timings=_copy(Timings, result.timings),
+        device=device_from(result.device),
+    )
+
+
+def _plan(plan: job_pb2.Plan) -> Plan:
+    return _copy(
+        Plan,
+        plan,
+        schedule=_schedule(plan.schedule),
+        clusters=tuple((cluster.size, cluster.stride) for cluster in plan.clusters),
+        stages=tuple(_copy(Stage, stage) for stage in plan.stages),
+    )
+
+
+def _schedule(schedule: spec_pb2.Schedule) -> dict[str, Any]:
+    given = {descriptor.name: value for descriptor, value in schedule.ListFields()}
+    if "view" in given:
+        given["view"] = tuple(schedule.view.values)
+    if "layout" in given:
+        given["layout"] = {name: tuple(getattr(schedule.layout, name)) for name in LAYOUT_FIELDS}
+    return given
+
+
+def _recipe(recipe: job_pb2.Recipe) -> dict[str, Any]:
+    return {
+        "version": recipe.version,
+        "build_options": list(recipe.build_options),
+        "buffers": [
+            {name: getattr(buffer, name) for name in (f.name for f in buffer.DESCRIPTOR.fields)}
+            for buffer in recipe.buffers
+        ],
+        "launches": [
+            {
+                "kernel": launch.kernel,
+                "arguments": [argument.buffer or argument.number for argument in launch.arguments],
+                "global_size": launch.global_size,
+                "local_size": launch.local_size,
+            }
+            for launch in recipe.launches
+        ],
+    }

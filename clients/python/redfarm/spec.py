@@ -1,0 +1,153 @@
+"""A checked spec, and its message."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from redfarm.data import Data, fit
+from redfarm.fields import Input, message_fields, read_fields
+from redfarm.scalars import Place
+from redfarm.sources import Source
+from redfarm_model.dtypes import DType
+from redfarm_model.errors import SpecError, unknown_name
+from redfarm_model.names import format_shape
+from redfarm_model.reduction import Reduction
+from redfarm_proto.specs import read_reduction, read_spec
+from redfarm_proto.tensors import INLINE_BYTES
+from redfarm_proto.v1 import spec_pb2
+
+_ANY_DIGEST = "0" * 64
+
+
+@dataclass(frozen=True)
+class Checked:
+    """All that is known of a valid spec."""
+
+    fields: Mapping[str, Any]
+    """As they were given, in their normal forms."""
+    reduction: Reduction
+    message: spec_pb2.Spec
+    """Its tensors have their types and shapes, but not yet their bytes."""
+    tensors: Mapping[str, Data]
+    """By field."""
+    origin: str
+
+    def encode(self, store: Callable[[Data], str]) -> spec_pb2.Spec:
+        """`store` takes each tensor that is too large to travel inline, and returns its digest."""
+        message = spec_pb2.Spec()
+        message.CopyFrom(self.message)
+        for field, data in self.tensors.items():
+            if data.nbytes <= INLINE_BYTES:
+                _tensor_of(message, field).data = b"".join(data.chunks())
+            else:
+                _tensor_of(message, field).digest = store(data)
+        return message
+
+
+class Spec:
+    """One reduction, with its data and any of its schedule. It is valid, and never changes.
+
+    The keywords are the fields of a spec file. Arrays are copied.
+    """
+
+    __slots__ = ("_checked",)
+
+    def __init__(self, **fields: Any) -> None:
+        self._checked = check(fields, Place())
+
+    def replace(self, **fields: Any) -> "Spec":
+        """A spec with these fields changed. None removes a field."""
+        return spec_of(check(fields, Place(), base=self._checked))
+
+    @property
+    def name(self) -> str:
+        return self._checked.message.name
+
+    @property
+    def kind(self) -> str:
+        """The kind that the given name resolved to."""
+        return str(self._checked.reduction.kind)
+
+    @property
+    def dtype(self) -> str:
+        return self._checked.message.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._checked.reduction.shape
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """In order, counted from 0."""
+        return self._checked.reduction.axes
+
+    @property
+    def origin(self) -> str:
+        """`file:line` for a spec that was loaded, and otherwise empty."""
+        return self._checked.origin
+
+    def __repr__(self) -> str:
+        what = f"{self.kind} of {format_shape(self.shape)} {self.dtype} over {list(self.axes)}"
+        return f"<Spec {self.name!r}: {what}>"
+
+
+def spec_of(checked: Checked) -> Spec:
+    spec = Spec.__new__(Spec)
+    spec._checked = checked
+    return spec
+
+
+def check(
+    given: Mapping[str, Any], place: Place, *, base: Checked | None = None, origin: str = ""
+) -> Checked:
+    """Reads `given` over the fields of `base`, and raises SpecError unless they make a spec."""
+    fields = read_fields(given, place)
+    if base:
+        kept = {name: value for name, value in base.fields.items() if name not in given}
+        fields, origin = kept | fields, base.origin
+    inputs: dict[str, Input] = fields.get("inputs", {})
+    complete = _implied_by(inputs.get("x", Input()).source) | fields
+    _check_complete(complete)
+    message = spec_pb2.Spec(**message_fields(complete))
+    reduction = read_reduction(message)
+
+    types = {tensor.name: tensor for tensor in reduction.inputs}
+    tensors: dict[str, Data] = {}
+    for name, entry in inputs.items():
+        where = place.at("inputs").at(name)
+        if name not in types:
+            raise unknown_name("input", name, types, where.field)
+        if entry.source:
+            tensors[where.field] = fit(entry.source, types[name].dtype, types[name].shape, where)
+        else:
+            generator = spec_pb2.Generator(distribution=entry.generate, seed=entry.seed)
+            message.inputs[name].generator.CopyFrom(generator)
+    for field, dtype in (("acc", reduction.acc_dtype), ("expect", reduction.out_dtype)):
+        if source := fields.get(field):
+            shape = reduction.output_shape if source.shape else ()
+            tensors[field] = fit(source, dtype, shape, place.at(field))
+    for field, data in tensors.items():
+        outline = spec_pb2.Tensor(dtype=data.dtype, shape=data.shape, digest=_ANY_DIGEST)
+        _tensor_of(message, field).CopyFrom(outline)
+    return Checked(fields, read_spec(message)[0], message, tensors, origin)
+
+
+def _implied_by(source: Source | None) -> dict[str, DType | tuple[int, ...]]:
+    if source is None:
+        return {}
+    return {"shape": source.shape} | ({"dtype": source.dtype} if source.dtype else {})
+
+
+def _check_complete(fields: Mapping[str, Any]) -> None:
+    for name, example in (("kind", "add"), ("dtype", "f32"), ("shape", "[4096, 1024]")):
+        if name not in fields:
+            raise SpecError(f"the spec has no '{name}'; add one, such as {name}: {example}", name)
+    for name in ("rtol", "atol"):
+        if name in fields and "expect" not in fields:
+            raise SpecError(f"{name} applies to 'expect', which the spec does not have", name)
+
+
+def _tensor_of(message: spec_pb2.Spec, field: str) -> spec_pb2.Tensor:
+    if field.startswith("inputs."):
+        return message.inputs[field.removeprefix("inputs.")].tensor
+    return message.acc if field == "acc" else message.expect.output
