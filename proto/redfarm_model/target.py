@@ -20,8 +20,7 @@ class Form(StrEnum):
     REDUCE = "reduce"  # sub_group_reduce_{add,min,max}
     NON_UNIFORM = "non_uniform"  # sub_group_non_uniform_reduce_{mul,and,or,xor}
     CLUSTERED = "clustered"  # sub_group_clustered_reduce_*
-    SHUFFLE = "shuffle"  # sub_group_shuffle_xor, or PTX's shfl.sync
-    REDUX = "redux"  # PTX's redux.sync
+    SHUFFLE = "shuffle"  # sub_group_shuffle_xor
 
 
 @dataclass(frozen=True, order=True)
@@ -50,7 +49,7 @@ class Target:
     subgroup_options: tuple[str, ...] = ()
     """Build options that a kernel needs in order to call a sub-group function."""
     inline_ptx: bool = False
-    """NVIDIA's OpenCL has no sub-group functions, but takes inline PTX."""
+    """NVIDIA's OpenCL has no sub-group functions: PTX's shfl.sync and redux.sync stand in."""
     shuffle_bits: int = 32
     has_f64: bool = True
     has_f16: bool = False

@@ -54,7 +54,7 @@ def choose_exchange(
         reason = "a builtin's cluster is consecutive lanes"
     else:
         whole = cluster.size == size
-        forms = [Form.REDUCE, Form.NON_UNIFORM, Form.REDUX] if whole else []
+        forms = [Form.REDUCE, Form.NON_UNIFORM] if whole else []
         dtype = builtin_type(operator)
         for form in (*forms, Form.CLUSTERED):
             if Collective(form, operator.builtin, dtype, size) in target.collectives:

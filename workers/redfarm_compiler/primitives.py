@@ -8,12 +8,12 @@ from redfarm_model.target import Form
 
 
 def reduce_call(unit: Unit, exchange: Exchange, operation: str, value: str, dtype: DType) -> str:
+    if unit.target.inline_ptx:
+        return f"{_redux(unit, operation, dtype)}({value})"
     if exchange.form is Form.CLUSTERED:
         return f"sub_group_clustered_reduce_{operation}({value}, {exchange.cluster.size})"
     if exchange.form is Form.NON_UNIFORM:
         return f"sub_group_non_uniform_reduce_{operation}({value})"
-    if exchange.form is Form.REDUX:
-        return f"{_redux(unit, operation, dtype)}({value})"
     return f"sub_group_reduce_{operation}({value})"
 
 
