@@ -1,0 +1,90 @@
+"""The process that holds a driver: `python -m redfarm_runner.child SOCKET_FD LIBRARY`."""
+
+import ctypes
+import os
+import resource
+import sys
+import threading
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import pyopencl as cl
+
+from redfarm_model.errors import FarmError
+from redfarm_proto.v1.job_pb2 import Result
+from redfarm_proto.v1.runner_pb2 import (
+    FoundDevices,
+    RunCommand,
+    RunnerCommand,
+    RunnerReply,
+    RunProgress,
+)
+from redfarm_runner.describe import describe_devices
+from redfarm_runner.device import OpenDevice
+from redfarm_runner.drivers import only_driver
+from redfarm_runner.trials import run_trials
+
+
+class Server:
+    _device: OpenDevice
+
+    def __init__(self, connection: Connection, library: str) -> None:
+        self._connection = connection
+        self._library = library
+
+    def serve(self) -> None:
+        while True:
+            try:
+                command = RunnerCommand.FromString(self._connection.recv_bytes())
+            except EOFError:
+                return
+            try:
+                self._send(self._answer(command))
+            except (FarmError, cl.Error, OSError) as error:
+                self._send(RunnerReply(error=str(error)))
+
+    def _answer(self, command: RunnerCommand) -> RunnerReply:
+        if command.describe:
+            found = describe_devices()
+            if not found:
+                ctypes.CDLL(self._library)  # OpenCL's loader hides why a library did not load
+            return RunnerReply(found=FoundDevices(devices=found))
+        if command.HasField("open"):
+            self._device = OpenDevice(command.open.found, command.open.passed)
+            return RunnerReply(opened=True)
+        if command.HasField("attempt"):
+            return RunnerReply(passed=run_trials(self._device, command.attempt))
+        return self._run(command.run)
+
+    def _run(self, run: RunCommand) -> RunnerReply:
+        from redfarm_runner.job import run_job  # listing devices need not wait for the compiler
+
+        files = {digest: Path(os.fsdecode(path)) for digest, path in run.files.items()}
+        output_dir = Path(os.fsdecode(run.output_dir))
+        outcome = run_job(self._device, run.request, files, output_dir, report=self._report)
+        return RunnerReply(outcome=outcome)
+
+    def _report(self, phase: str, made: Result) -> None:
+        self._send(RunnerReply(progress=RunProgress(phase=phase, made=made)))
+
+    def _send(self, reply: RunnerReply) -> None:
+        self._connection.send_bytes(reply.SerializeToString())
+
+
+def _exit_with_parent() -> None:
+    # Linux's parent-death signal follows the thread that started us, which may end much sooner.
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main() -> None:
+    descriptor, library = int(sys.argv[1]), sys.argv[2]
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.set_inheritable(descriptor, False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core would hold every tensor
+    with only_driver(library):
+        Server(Connection(descriptor), library).serve()
+
+
+if __name__ == "__main__":
+    main()

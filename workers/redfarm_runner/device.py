@@ -1,0 +1,111 @@
+"""A device that is open in this process, and the binaries built for it."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import pyopencl as cl
+
+# pyopencl's public Program adds build options of its own, and a cache of pickles.
+from pyopencl._cl import _Program as ClProgram
+
+from redfarm_model.program import Program
+from redfarm_proto.routing import NoDeviceError
+from redfarm_proto.v1.job_pb2 import Failure
+from redfarm_proto.v1.runner_pb2 import FoundDevice, Trials
+from redfarm_runner.cache import DiskCache, key_of
+from redfarm_runner.describe import describe, loaded_devices
+from redfarm_runner.discovery import locate
+from redfarm_runner.drivers import only_driver
+from redfarm_runner.failures import JobFailedError
+from redfarm_runner.targets import qualified_device, target_of
+
+BINARIES_IN_MEMORY = 64
+
+
+@dataclass(frozen=True)
+class Binary:
+    program: ClProgram
+    digest: str
+    """Of the bytes that the driver built."""
+    cached: bool
+
+
+class OpenDevice:
+    def __init__(self, found: FoundDevice, passed: Trials) -> None:
+        listed = loaded_devices()[found.index : found.index + 1]
+        if not listed or describe(listed[0], found.index).identity != found.identity:
+            raise NoDeviceError(
+                f"{found.device.id} is gone, or this process has already loaded another driver"
+            )
+        self._device = listed[0]
+        self._identity = found.identity
+        self._binaries: dict[str, Binary] = {}
+        self._stored = DiskCache("binaries")
+        self.description = qualified_device(found.device, passed)
+        self.target = target_of(found.device, passed)
+        self.shares_memory = found.device.type == "cpu"
+        self.probed: set[str] = set()
+        """Keys of the binaries that have passed their probes."""
+        # Intel's runtime needs the Context object to live as long as its queue.
+        self.context = cl.Context(listed)
+        self.queue = cl.CommandQueue(
+            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
+
+    def build(self, program: Program) -> Binary:
+        """From memory, else from disk, else from the source."""
+        key = key_of(self._identity, program.source, program.build_options)
+        binary = (
+            self._binaries.pop(key, None)
+            or self._load(key, program.build_options)
+            or self._build_and_store(key, program)
+        )
+        self._binaries[key] = replace(binary, cached=True)
+        if len(self._binaries) > BINARIES_IN_MEMORY:
+            del self._binaries[next(iter(self._binaries))]
+        return binary
+
+    def compile(self, source: str, options: Sequence[str]) -> ClProgram:
+        """Builds without a cache. Raises JobFailedError with the driver's log."""
+        program = ClProgram(self.context, source)
+        try:
+            return _built(program, options)
+        except cl.Error as error:
+            log = program.get_build_info(self._device, cl.program_build_info.LOG).strip()
+            errors = [line.strip() for line in log.splitlines() if "error" in line.lower()]
+            cause = [*errors, str(error).partition("\n")[0]][0]
+            message = f"the driver could not build the kernel: {cause}"
+            raise JobFailedError(Failure.BUILD_FAILED, message, log) from None
+
+    def _load(self, key: str, options: Sequence[str]) -> Binary | None:
+        if data := self._stored.read(key):
+            with suppress(cl.Error):
+                program = _built(ClProgram(self.context, [self._device], [data]), options)
+                return Binary(program, hashlib.sha256(data).hexdigest(), cached=True)
+        return None
+
+    def _build_and_store(self, key: str, program: Program) -> Binary:
+        built = self.compile(program.source, program.build_options)
+        data = built.get_info(cl.program_info.BINARIES)[0]
+        self._stored.write(key, data)
+        return Binary(built, hashlib.sha256(data).hexdigest(), cached=False)
+
+
+def open_device(device_id: str) -> OpenDevice:
+    """Opens a device in the calling process, which can then load no other driver.
+
+    For benchmarks: nothing guards the caller from a kernel that hangs or crashes.
+    """
+    located = locate(device_id)
+    passed = located.passed_trials()
+    with only_driver(located.library):
+        return OpenDevice(located.found, passed)
+
+
+def _built(program: ClProgram, options: Sequence[str]) -> ClProgram:
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        program.build(" ".join(options).encode())
+    return program

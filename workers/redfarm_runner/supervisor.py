@@ -1,0 +1,135 @@
+"""Runs jobs on a device, in a child process. The caller's process loads no driver."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from redfarm_model.limits import DEFAULT_LIMITS
+from redfarm_model.target import Target
+from redfarm_proto.routing import NoDeviceError
+from redfarm_proto.v1.job_pb2 import Device, Failure, JobRequest, Outcome, Result
+from redfarm_proto.v1.runner_pb2 import RunCommand, RunnerCommand, RunnerReply
+from redfarm_runner.discovery import Survey, locate, survey
+from redfarm_runner.failures import partial_output
+from redfarm_runner.process import (
+    CancelledError,
+    Child,
+    ChildDiedError,
+    ChildError,
+    ChildTimeoutError,
+)
+from redfarm_runner.targets import qualified_device, target_of
+
+__all__ = ["Runner", "Survey", "device_target", "list_devices", "survey"]
+
+# After these, a stray store or a driver's sticky error may have spoilt the process.
+_SPOILING = (Failure.RUN_FAILED, Failure.WRONG_RESULT, Failure.INTERNAL)
+
+
+def list_devices() -> list[Device]:
+    """The working devices, the best default first."""
+    return survey().devices
+
+
+def device_target(device_id: str) -> Target:
+    located = locate(device_id)
+    return target_of(located.found.device, located.passed_trials())
+
+
+class Runner:
+    """Runs one job at a time. Raises NoDeviceError if there is no such device."""
+
+    def __init__(self, device_id: str) -> None:
+        self._located = locate(device_id)
+        self._passed = self._located.passed_trials()
+        self._child: Child | None = None
+        self.device = qualified_device(self._located.found.device, self._passed)
+
+    def __enter__(self) -> "Runner":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def pid(self) -> int | None:
+        """The child's process id, while there is one."""
+        return self._child.pid if self._child else None
+
+    def start(self) -> None:
+        """Readies the child now, which the first job would otherwise wait for."""
+        self._ready_child(None)
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.kill()
+
+    def run(
+        self,
+        request: JobRequest,
+        files: Mapping[str, Path],
+        output_dir: Path,
+        *,
+        cancelled: threading.Event | None = None,
+        on_phase: Callable[[str], None] | None = None,
+    ) -> Outcome:
+        """A job's fault is a Failure in the outcome, never an exception.
+
+        `files` has the bytes of the spec's stored tensors, by digest. An output too large to
+        travel inline is written to `output_dir`, under its digest.
+        """
+        run = RunCommand(
+            request=request,
+            files={digest: os.fsencode(path.absolute()) for digest, path in files.items()},
+            output_dir=os.fsencode(output_dir.absolute()),
+        )
+        seconds = request.timeout_seconds
+        seconds = seconds if seconds > 0 else DEFAULT_LIMITS.job_seconds
+        made, phase, reusable = Result(device=self.device), "start", False
+        try:
+            child, reply = self._hand_over(RunnerCommand(run=run), cancelled)
+            deadline = time.monotonic() + seconds
+            while reply.HasField("progress"):
+                phase = reply.progress.phase
+                made.MergeFrom(reply.progress.made)
+                if on_phase:
+                    on_phase(phase)
+                reply = child.receive(deadline, cancelled)
+            reusable = reply.outcome.failure.reason not in _SPOILING
+            return reply.outcome
+        except CancelledError:
+            return Outcome(result=made, cancelled=True)
+        except NoDeviceError as error:
+            failure = Failure(reason=Failure.NO_DEVICE, message=str(error))
+        except ChildTimeoutError as error:
+            message = f"timed out after {seconds:g} s, in the {phase} phase"
+            failure = Failure(reason=Failure.TIMED_OUT, message=message, detail=error.log)
+        except ChildError as error:
+            message = f"the runner for {self.device.id} {error}, in the {phase} phase"
+            failure = Failure(reason=Failure.CRASHED, message=message, detail=error.log)
+        finally:
+            if not reusable and (pid := self.pid):
+                self.close()
+                if (leftover := partial_output(output_dir, pid)).exists():
+                    leftover.unlink()
+        return Outcome(result=made, failure=failure)
+
+    def _ready_child(self, cancelled: threading.Event | None) -> Child:
+        self._child = self._child or self._located.spawn(self._passed, cancelled)
+        return self._child
+
+    def _hand_over(
+        self, command: RunnerCommand, cancelled: threading.Event | None
+    ) -> tuple[Child, RunnerReply]:
+        """The child that took the job, and its first reply."""
+        if child := self._child:
+            try:
+                return child, child.ask(command, cancelled)
+            except ChildDiedError:
+                self.close()  # it died while idle, which is not this job's fault
+        child = self._ready_child(cancelled)
+        return child, child.ask(command, cancelled)

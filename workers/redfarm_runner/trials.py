@@ -1,0 +1,167 @@
+"""Small kernels of known result, which show what a device can really do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyopencl as cl
+
+from redfarm_model.dtypes import DType
+from redfarm_model.target import Form
+from redfarm_proto.arrays import Array, numpy_dtype
+from redfarm_proto.v1.runner_pb2 import Trial, Trials
+from redfarm_runner.device import OpenDevice
+from redfarm_runner.targets import Feature
+
+_SUBGROUPS = 12  # in a launch; every work-group size below divides it
+_C_TYPES = {
+    "int32": "int",
+    "uint32": "uint",
+    "int64": "long",
+    "uint64": "ulong",
+    "float16": "half",
+    "float32": "float",
+    "float64": "double",
+}
+_EXTENSIONS = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """Each thread evaluates `expression` with `{x}` standing for its element of `given`."""
+
+    expression: str
+    given: Array
+    wanted: Array
+
+
+def run_trials(device: OpenDevice, batch: Trials) -> Trials:
+    """Builds the batch as one program, with a kernel for each size, and returns what passed."""
+    by_size: dict[int, list[tuple[int, Case]]] = {}
+    for number, trial in enumerate(batch.trials):
+        by_size.setdefault(trial.subgroup_size, []).extend((number, c) for c in _cases(trial))
+    kernels = {size: [case for _, case in cases] for size, cases in by_size.items()}
+    program = device.compile(_source(kernels, batch.sets_subgroup_size), batch.build_options)
+    # A driver may number the lanes differently in work-groups of another size.
+    of_lanes = any(trial.subject == Feature.LANES for trial in batch.trials)
+    failed = set()
+    for size, cases in kernels.items():
+        kernel = cl.Kernel(program, f"trial_{size}")
+        for subgroups in (1, 3, 4) if of_lanes else (2,):
+            threads = (size or 1) * subgroups
+            if threads <= max(size, device.target.max_workgroup_size):
+                verdicts = zip(by_size[size], _run(device, kernel, cases, threads), strict=True)
+                failed |= {number for (number, _), right in verdicts if not right}
+    return Trials(trials=[t for number, t in enumerate(batch.trials) if number not in failed])
+
+
+def _source(kernels: dict[int, list[Case]], sets_size: bool) -> str:
+    types = {a.dtype.name for cases in kernels.values() for c in cases for a in (c.given, c.wanted)}
+    needed = sorted(types & _EXTENSIONS.keys())
+    lines = [f"#pragma OPENCL EXTENSION {_EXTENSIONS[name]} : enable" for name in needed]
+    for size, cases in kernels.items():
+        if sets_size and size:
+            lines.append(f"__attribute__((intel_reqd_sub_group_size({size})))")
+        lines.append(f"kernel void trial_{size}(global const ulong *in, global ulong *out) {{")
+        for row, case in enumerate(cases):
+            at = f"{row * case.given.size}))[get_global_id(0)]"
+            element = f"((global const {_C_TYPES[case.given.dtype.name]} *)(in + {at}"
+            result = f"((global {_C_TYPES[case.wanted.dtype.name]} *)(out + {at}"
+            lines.append(f"  {result} = {case.expression.format(x=element)};")
+        lines.append("}")
+    return "\n".join(lines)
+
+
+def _run(device: OpenDevice, kernel: cl.Kernel, cases: Sequence[Case], threads: int) -> list[bool]:
+    count = cases[0].given.size
+    given = np.zeros((len(cases), count), np.uint64)
+    results = np.full_like(given, 0x7B7B7B7B7B7B7B7B)
+    for row, case in zip(given, cases, strict=True):
+        row.view(case.given.dtype)[:count] = case.given
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    buffers = [cl.Buffer(device.context, flags, hostbuf=array) for array in (given, results)]
+    try:
+        for position, buffer in enumerate(buffers):
+            kernel.set_arg(position, buffer)
+        cl.enqueue_nd_range_kernel(device.queue, kernel, (count,), (threads,))
+        cl.enqueue_copy(device.queue, results, buffers[1])
+    except cl.Error:
+        return [False] * len(cases)
+    return [
+        np.array_equal(row.view(case.wanted.dtype)[:count], case.wanted)
+        for row, case in zip(results, cases, strict=True)
+    ]
+
+
+def _cases(trial: Trial) -> list[Case]:
+    size = trial.subgroup_size
+    if trial.subject == Feature.LANES:
+        ones = np.ones(size * _SUBGROUPS, np.uint32)
+        claims = (
+            f"get_sub_group_size() == {size}",
+            f"get_sub_group_local_id() == get_local_id(0) % {size}",
+            f"get_sub_group_id() == get_local_id(0) / {size}",
+        )
+        return [Case(claim, ones, ones) for claim in claims]
+    if trial.subject in tuple(Feature):
+        return _arithmetic_cases(Feature(trial.subject))
+    x = _operands(trial.operation, DType(trial.dtype), size * _SUBGROUPS)
+    powers = [1 << step for step in range(size.bit_length())]
+    if trial.subject == Form.SHUFFLE:
+        lanes = np.arange(x.size)
+        return [Case(f"sub_group_shuffle_xor({{x}}, {m}u)", x, x[lanes ^ m]) for m in powers[:-1]]
+
+    def folded(cluster: int) -> Array:
+        totals = _UFUNCS[trial.operation].reduce(x.reshape(-1, cluster), axis=1, dtype=x.dtype)
+        return np.repeat(totals, cluster)
+
+    if trial.subject == Form.CLUSTERED:
+        name = f"sub_group_clustered_reduce_{trial.operation}"
+        return [Case(f"{name}({{x}}, {n}u)", x, folded(n)) for n in powers[1:]]
+    infix = "non_uniform_" if trial.subject == Form.NON_UNIFORM else ""
+    return [Case(f"sub_group_{infix}reduce_{trial.operation}({{x}})", x, folded(size))]
+
+
+def _operands(operation: str, dtype: DType, count: int) -> Array:
+    """Values that use the type's whole width, and fold to the same bits in any order."""
+    random, element = np.random.default_rng(count), numpy_dtype(dtype)
+    if dtype.is_float:
+        if operation == "mul":
+            return random.choice([-2, -1, -0.5, 0.5, 2], count).astype(element)
+        largest = 1 << int(np.finfo(element).nmant) - 8
+        values = random.integers(-largest, largest, count).astype(element)
+    elif operation in ("and", "or"):
+        bits = np.ones(count, element) << random.integers(0, dtype.bits, count).astype(element)
+        return ~bits if operation == "and" else bits
+    else:
+        values = np.frombuffer(random.bytes(count * dtype.itemsize), element).copy()
+        if operation == "mul":
+            values |= 1
+    if operation in ("min", "max") and (dtype.is_float or dtype.is_signed):
+        # Sub-groups of one sign show a wrong identity.
+        quarter = count // 4
+        values[:quarter], values[-quarter:] = abs(values[:quarter]), -abs(values[-quarter:])
+    return values
+
+
+def _arithmetic_cases(feature: Feature) -> list[Case]:
+    steps = np.arange(1, _SUBGROUPS + 1)
+    if feature is Feature.F64:
+        x = 1 + steps * 2.0**-50
+        return [Case("{x} + 2.0", x, x + 2), Case("{x} * {x}", x, x * x)]
+    if feature is Feature.SUBNORMALS:
+        x = (2 * steps).astype(np.uint32).view(np.float32)
+        return [Case("{x} + {x}", x, x + x), Case("{x} * 0.5f", x, x / 2)]
+    ties, tiny = [2049, 2051, 65519, -2049], [2.0**-24, 3 * 2.0**-25, 2.0**-26]
+    single = np.array([*ties, *tiny, 0, 0.1, -1, np.inf, -np.inf], np.float32)
+    half = single.astype(np.float16)
+    return [Case("(half){x}", single, half), Case("(float){x}", half, half.astype(np.float32))]

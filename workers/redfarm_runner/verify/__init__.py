@@ -1,0 +1,1 @@
+"""Checks a binary against a reference that shares no code with the compiler."""

@@ -1,0 +1,86 @@
+"""What the reference says of a range of outputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from redfarm_model.dtypes import DType
+from redfarm_proto.arrays import Array, dtype_of
+from redfarm_runner.convert import bits_of, convert
+
+
+@dataclass(frozen=True)
+class Exact:
+    """One right bit pattern for each output, except that any NaN matches any other."""
+
+    values: Array
+
+    def accepts(self, got: Array) -> Array:
+        same: Array = bits_of(got) == bits_of(self.values)
+        if dtype_of(got.dtype).is_float and not same.all():
+            return same | (np.isnan(got) & np.isnan(self.values))
+        return same
+
+    def describe(self, row: int) -> str:
+        return show(self.values[row])
+
+    def converted(self, dtype: DType) -> "Exact":
+        return Exact(convert(self.values, dtype))
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """Every result that some order of folding could give."""
+
+    low: Array
+    high: Array
+    """The ends of the right interval, both NaN if there is none."""
+    nan: Array
+    plus_infinity: Array
+    minus_infinity: Array
+    """Whether each is right as well."""
+    error: Array
+    """How far the fold's rounding may move a result."""
+
+    def accepts(self, got: Array) -> Array:
+        if got.dtype == np.bool_:
+            has_zero = (self.low <= 0) & (self.high >= 0)
+            only_zero = (self.low == 0) & (self.high == 0)
+            only_zero &= ~(self.nan | self.plus_infinity | self.minus_infinity)
+            truth: Array = ((bits_of(got) == 0) & has_zero) | ((bits_of(got) == 1) & ~only_zero)
+            return truth
+        got = convert(got, DType.F64)
+        right: Array = (self.low <= got) & (got <= self.high)
+        if not right.all():
+            right |= np.isnan(got) & self.nan
+            right |= (got == np.inf) & self.plus_infinity | (got == -np.inf) & self.minus_infinity
+        return right
+
+    def describe(self, row: int) -> str:
+        low, high = self.low[row], self.high[row]
+        interval = show(low) if low == high else f"{show(low)} to {show(high)}"
+        choices = {interval: not np.isnan(low), "nan": self.nan[row]}
+        choices |= {"inf": self.plus_infinity[row] or low == np.inf}
+        choices |= {"-inf": self.minus_infinity[row] or high == -np.inf}
+        return " or ".join(text for text, right in choices.items() if right)
+
+    def converted(self, dtype: DType) -> "Bounded":
+        """Rounding keeps order, so a right result rounds to between the rounded ends."""
+        if dtype is DType.BOOL:
+            return self
+        low, high = (convert(convert(end, dtype), dtype.widened) for end in (self.low, self.high))
+        return Bounded(low, high, self.nan, self.plus_infinity, self.minus_infinity, self.error)
+
+
+Answer = Exact | Bounded
+
+
+def show(value: np.generic) -> str:
+    if isinstance(value, np.bool_):
+        return str(value).lower()
+    return str(value) if isinstance(value, np.integer | np.float32) else repr(float(value))
+
+
+def element_name(position: int, shape: tuple[int, ...]) -> str:
+    index = ", ".join(map(str, np.unravel_index(position, shape)))
+    return f"output[{index}]" if shape else "the output"

@@ -1,0 +1,110 @@
+"""The runs that a binary must pass to be called verified."""
+
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from redfarm_model.reduction import OUTPUT, AccForm
+from redfarm_proto.arrays import Array, bytes_of
+from redfarm_proto.v1.job_pb2 import Failure
+from redfarm_runner.cache import DiskCache, key_of
+from redfarm_runner.executable import ACC, Executable
+from redfarm_runner.failures import JobFailedError
+from redfarm_runner.memory import aligned_empty
+from redfarm_runner.verify import probes
+from redfarm_runner.verify.answers import element_name, show
+from redfarm_runner.verify.patterns import Canvas, Dense, Probe
+from redfarm_runner.verify.reference import Answers, Reference
+
+# A NaN or -1, and a large number. No missing store is right under both.
+_POISONS = (0xFF, 0x7B)
+
+
+class Verifier:
+    """Raises JobFailedError at the first wrong element."""
+
+    poison = _POISONS[0]
+    """For the outputs and scratch of the run that `check_input` checks."""
+
+    def __init__(self, executable: Executable) -> None:
+        self._executable, self._reduction = executable, executable.reduction
+        program, flushes = executable.program, executable.device.target.flushes_subnormals
+        self.reference = Reference(self._reduction, program.plan.fold_depth, flushes)
+        self._exact_reference = Reference(self._reduction, None, flushes)
+        self._passes = DiskCache("probed")
+        use = (self._reduction, program.buffers, program.launches, probes.VERSION)
+        self._key = key_of(executable.binary.digest, program.source, *use)
+        self._checksums: list[int] = []
+
+    def probed(self) -> bool:
+        """Whether this binary, launched this way, has already passed its probes."""
+        return (
+            self._passes.read(self._key) is not None or self._key in self._executable.device.probed
+        )
+
+    def run_probes(self) -> None:
+        tensor, matrix = self._reduction.inputs[0], self.reference.matrix
+        canvas = Canvas(matrix, aligned_empty(tensor.shape, tensor.dtype))
+        tensors = {tensor.name: canvas.array}
+        if self._reduction.acc is not AccForm.NONE:
+            count = matrix.rows if self._reduction.acc is AccForm.ARRAY else 1
+            tensors[ACC] = aligned_empty((count,), self._reduction.acc_dtype)
+        schedule = self._executable.program.plan.schedule
+        for number, probe in enumerate(probes.Probes(self.reference, schedule)):
+            canvas.draw(probe)
+            if ACC in tensors:
+                _repeat_into(tensors[ACC], probe.acc)
+            self._executable.load(tensors, _POISONS[number % 2])
+            self._check(self._answers(probe, canvas, tensors), f"the probe '{probe.name}'")
+            self._executable.unload()
+        self._executable.device.probed.add(self._key)
+        self._passes.write(self._key, b"")
+
+    def check_input(self, tensors: Mapping[str, Array]) -> None:
+        """Runs on the loaded tensors, then poisons again for the timed runs."""
+        outputs = self._check(self.reference.answers(tensors), "the job's input")
+        self._checksums = _checksums(outputs)
+        self._executable.poison(_POISONS[1])
+
+    def check_unchanged(self, outputs: Mapping[str, Array]) -> None:
+        """The timed runs must give the bits that `check_input` accepted."""
+        if _checksums(outputs) != self._checksums:
+            raise JobFailedError(
+                Failure.WRONG_RESULT,
+                "wrong result: two runs on the job's input differ, so the kernel has a race or "
+                "leaves memory unwritten",
+            )
+
+    def _answers(self, probe: Probe, canvas: Canvas, tensors: Mapping[str, Array]) -> Answers:
+        reference = self._exact_reference if probe.exact else self.reference
+        if isinstance(probe, Dense):
+            return reference.answers(tensors)
+        bands = canvas.essentials(probe)
+        return ((rows, reference.fold(rows, blocks, tensors.get(ACC))) for rows, blocks in bands)
+
+    def _check(self, answers: Answers, data: str) -> Mapping[str, Array]:
+        self._executable.launch()
+        outputs = self._executable.read()
+        output = outputs[OUTPUT]
+        for rows, answer in answers:
+            got = output.reshape(-1)[rows.start : rows.stop]
+            right = answer.accepts(got)
+            if not right.all():
+                row = int(np.argmin(right))
+                raise JobFailedError(
+                    Failure.WRONG_RESULT,
+                    f"wrong result on {data}: {element_name(rows[row], output.shape)} is "
+                    f"{show(got[row])}, but should be {answer.describe(row)}",
+                )
+        return outputs
+
+
+def _checksums(outputs: Mapping[str, Array]) -> list[int]:
+    return [zlib.crc32(bytes_of(output)) for output in outputs.values()]
+
+
+def _repeat_into(array: Array, pattern: Array) -> None:
+    whole = array.size - array.size % pattern.size
+    array[:whole].reshape(-1, pattern.size)[...] = pattern
+    array[whole:] = pattern[: array.size - whole]

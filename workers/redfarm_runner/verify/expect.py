@@ -1,0 +1,67 @@
+"""Compares the output with the values that the spec expects."""
+
+from collections.abc import Iterator, Mapping
+
+import ml_dtypes
+import numpy as np
+
+from redfarm_model.dtypes import DType
+from redfarm_proto.arrays import Array, dtype_of
+from redfarm_proto.v1.job_pb2 import Failure
+from redfarm_proto.v1.spec_pb2 import Expectation
+from redfarm_runner.convert import convert
+from redfarm_runner.failures import JobFailedError
+from redfarm_runner.verify.answers import Bounded, Exact, element_name, show
+from redfarm_runner.verify.matrix import BLOCK_ELEMENTS
+from redfarm_runner.verify.reference import Reference
+
+
+def check_expectation(
+    expect: Expectation,
+    wanted: Array,
+    output: Array,
+    reference: Reference,
+    tensors: Mapping[str, Array],
+) -> None:
+    """Raises JobFailedError at the first element that is not as expected."""
+    dtype, got = dtype_of(output.dtype), output.reshape(-1)
+    wanted = np.broadcast_to(wanted.reshape(-1), got.shape)
+    starts = range(0, got.size, BLOCK_ELEMENTS)
+    bands = [slice(start, start + BLOCK_ELEMENTS) for start in starts]
+
+    def same(band: slice) -> Array:
+        return Exact(convert(wanted[band], dtype)).accepts(got[band])
+
+    def verdicts() -> Iterator[tuple[slice, Array]]:
+        if expect.HasField("rtol") or expect.HasField("atol"):
+            for band in bands:
+                yield band, same(band) | _near(got[band], wanted[band], expect.atol, expect.rtol)
+            return
+        for rows, answer in reference.answers(tensors):
+            band = slice(rows.start, rows.stop)
+            right = same(band)
+            if isinstance(answer, Bounded) and dtype.is_float:
+                # The output and the expected value were each rounded to the output's type.
+                spacing = float(ml_dtypes.finfo(output.dtype).eps)
+                right |= _near(got[band], wanted[band], np.nan_to_num(answer.error), spacing)
+            yield band, right
+
+    if all(same(band).all() for band in bands):
+        return
+    for band, right in verdicts():
+        if not right.all():
+            at = band.start + int(np.argmin(right))
+            raise JobFailedError(
+                Failure.UNEXPECTED_RESULT,
+                f"{element_name(at, output.shape)} is {show(got[at])}, but the spec expects "
+                f"{show(wanted[at])}",
+            )
+
+
+def _near(got: Array, wanted: Array, atol: float | Array, rtol: float) -> Array:
+    if dtype_of(got.dtype).is_half:
+        got, wanted = convert(got, DType.F32), convert(wanted, DType.F32)
+    got, wanted = got.astype(np.longdouble), wanted.astype(np.longdouble)
+    with np.errstate(all="ignore"):
+        near: Array = abs(got - wanted) <= atol + rtol * abs(wanted)
+    return near & np.isfinite(got) & np.isfinite(wanted)

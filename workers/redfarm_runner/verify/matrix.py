@@ -1,0 +1,98 @@
+"""A tensor seen as a matrix, with a row for each output and a column for each folded element."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, product
+from math import prod
+
+import numpy as np
+
+from redfarm_proto.arrays import Array
+
+BLOCK_ELEMENTS = 1 << 17
+"""Small enough that a block's temporaries stay in the processor's cache."""
+
+_LONG_LOOP = 64  # NumPy is slow when its innermost loop is shorter
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: range
+    columns: range
+    index: tuple[slice, ...]
+
+
+class Matrix:
+    """Rows and columns are numbered row-major over the kept and the reduced axes."""
+
+    def __init__(self, shape: tuple[int, ...], axes: tuple[int, ...]) -> None:
+        roles = [(axis in axes, size) for axis, size in enumerate(shape) if size != 1]
+        groups = groupby(roles, key=lambda role: role[0])
+        dims = [(reduced, prod(size for _, size in sizes)) for reduced, sizes in groups]
+        dims = dims or [(True, 1)]
+        self._shape = [size for _, size in dims]
+        self._kept = [d for d, (reduced, _) in enumerate(dims) if not reduced]
+        self._reduced = [d for d, (reduced, _) in enumerate(dims) if reduced]
+        self.rows = prod(self._shape[d] for d in self._kept)
+        self.columns = prod(self._shape[d] for d in self._reduced)
+        # Blocks fill from the innermost dimension, so their rows and columns are consecutive.
+        self._extents: list[int] = []
+        for size in reversed(self._shape):
+            self._extents.insert(0, max(1, min(size, BLOCK_ELEMENTS // prod(self._extents))))
+
+    def bands(self) -> Iterator[tuple[range, Iterator[Block]]]:
+        """Consecutive ranges of rows, each with the blocks that cover it."""
+        for rows, kept in self._spans(self._kept):
+            yield rows, self._blocks(rows, kept)
+
+    def read(self, array: Array, block: Block) -> Array:
+        """The block as a 2-D array, whose contiguous dimension is not a short one."""
+        part = array.reshape(self._shape)[block.index]
+        rows, columns = len(block.rows), len(block.columns)
+        is_long = part.shape[-1] >= _LONG_LOOP
+        if part.ndim - 1 in self._reduced if is_long else columns >= rows:
+            part = part.transpose(self._kept + self._reduced)
+            return np.ascontiguousarray(part).reshape(rows, columns)
+        part = part.transpose(self._reduced + self._kept)
+        return np.ascontiguousarray(part).reshape(columns, rows).T
+
+    def write(self, array: Array, block: Block, values: Array) -> None:
+        part = array.reshape(self._shape)[block.index].transpose(self._kept + self._reduced)
+        part[...] = values.reshape(part.shape)
+
+    def offsets(self, rows: Array, columns: Array) -> Array:
+        """The row-major positions in the tensor; the two arguments broadcast."""
+        offsets: Array = self._offsets(rows, self._kept) + self._offsets(columns, self._reduced)
+        return offsets
+
+    def column_at(self, offset: int) -> int:
+        column = 0
+        for d in self._reduced:
+            size = self._shape[d]
+            column = column * size + offset // prod(self._shape[d + 1 :]) % size
+        return column
+
+    def _offsets(self, numbers: Array, dims: list[int]) -> Array:
+        offsets = np.zeros_like(numbers)
+        for d in reversed(dims):
+            numbers, index = (numbers, numbers) if d == dims[0] else divmod(numbers, self._shape[d])
+            offsets += index * prod(self._shape[d + 1 :])
+        return offsets
+
+    def _blocks(self, rows: range, kept: dict[int, slice]) -> Iterator[Block]:
+        for columns, reduced in self._spans(self._reduced):
+            index = kept | reduced
+            yield Block(rows, columns, tuple(index[d] for d in range(len(self._shape))))
+
+    def _spans(self, dims: list[int]) -> Iterator[tuple[range, dict[int, slice]]]:
+        if any(self._shape[d] == 0 for d in dims):
+            return
+        first = 0
+        for starts in product(*(range(0, self._shape[d], self._extents[d]) for d in dims)):
+            slices = {
+                d: slice(start, min(start + self._extents[d], self._shape[d]))
+                for d, start in zip(dims, starts, strict=True)
+            }
+            count = prod(each.stop - each.start for each in slices.values())
+            yield range(first, first + count), slices
+            first += count
