@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.tools import RUNTIMES, DeviceIds, runtime_of, tool_environment
 
-pytest_plugins = ["tests.support.farm"] if find_spec("tests.support.farm") else []
+pytest_plugins = ["tests.support.farm"]
 
 # No deadline: an example may build a kernel, and the machine may be busy.
 settings.register_profile(
