@@ -136,17 +136,29 @@ class Frame:
             return f"{self.state} partial"
         return f"{self.state} partial[{self.constant('SLOTS', self.slots.count)}]"
 
-    def loop(self, loop: Loop, body: Sequence[str], inner_trips: int = 1) -> Lines:
-        """Short loops are unrolled, so that the arrays they index can live in registers."""
-        name, bound = loop.variable, loop.bound or loop.count
-        lines = statement(f"for ({self.index} {name} = 0; {name} < {bound}; {name}++)", body)
-        short = loop.count <= 16 and loop.count * inner_trips <= _MOST_UNROLLED
-        return ["#pragma unroll", *lines] if short and loop not in self.slots.turns else lines
+    def unrolled(self, loop: Lines, trip_count: int, *, hot: bool = False) -> Lines:
+        """Asks for a short loop to be unrolled, so that the arrays it indexes are registers.
 
-    def loops(self, loops: Sequence[Loop], body: Sequence[str]) -> Lines:
+        On a CPU only the hot loops are: its runtime copies unrolled code for every lane, and
+        then builds for many seconds.
+        """
+        if self.unit.target.family is Family.GPU:
+            most = _MOST_UNROLLED
+        elif self.tiling.workgroup_size == 1:
+            most = 16 * hot
+        else:
+            most = 16 // self.tiling.width * hot
+        return ["#pragma unroll", *loop] if trip_count <= most else loop
+
+    def plain_loop(self, loop: Loop, body: Sequence[str]) -> Lines:
+        name, bound = loop.variable, loop.bound or loop.count
+        return statement(f"for ({self.index} {name} = 0; {name} < {bound}; {name}++)", body)
+
+    def loops(self, loops: Sequence[Loop], body: Sequence[str], *, hot: bool = False) -> Lines:
         lines = list(body)
         for at in reversed(range(len(loops))):
-            lines = self.loop(loops[at], lines, trips(tuple(loops[at + 1 :])))
+            lines = self.plain_loop(loops[at], lines)
+            lines = self.unrolled(lines, trips(tuple(loops[at:])), hot=hot)
         return lines
 
     def each_partial(self, body: Sequence[str]) -> Lines:
@@ -154,13 +166,17 @@ class Frame:
         if self.slots.count == 1:
             return [line.replace("[slot]", "") for line in body]
         bound = self.constant("SLOTS", self.slots.count)
-        return self.loop(Loop("slot", self.slots.count, self.tiling.axes[0], 0, bound), body)
+        return self.loops([Loop("slot", self.slots.count, self.tiling.axes[0], 0, bound)], body)
 
     def each_turn(self, body: Sequence[str]) -> Lines:
         """`body`, for each turn, with the kept indices that no slot changes."""
         varying = [loop.axis for loop in self.slots.scalars]
         fixed = [axis for axis in self.tiling.kept if axis not in varying]
-        return self.loops(self.slots.turns, self.with_indices(fixed, (), body))
+        lines = self.with_indices(fixed, (), ["", *body])
+        lines = lines if lines[0] else lines[1:]
+        for turn in reversed(self.slots.turns):
+            lines = self.plain_loop(turn, lines)
+        return lines
 
     def with_indices(
         self, axes: Iterable[Axis], loops: Sequence[Loop], body: Sequence[str]

@@ -37,6 +37,8 @@ class Operator(ABC):
     fields: tuple[Field, ...]
     builtin: str | None = None
     """The sub-group operation that equals `combine`, for a state of one field."""
+    rounds = False
+    """Whether each step rounds, so that long chains lose accuracy."""
 
     @abstractmethod
     def identity(self, values: Values) -> str: ...

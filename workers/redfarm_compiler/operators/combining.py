@@ -20,6 +20,7 @@ class Infix(Operator):
         self._kind, self._dtype = kind, dtype
         self._state = dtype.unsigned if dtype.is_integer else dtype
         self.fields = (Field("value", self._state),)
+        self.rounds = dtype.is_float
         # A builtin on floats would not round to 16 bits after each step.
         self.builtin = None if dtype.is_half else kind.value
 

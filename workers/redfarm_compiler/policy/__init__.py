@@ -31,7 +31,7 @@ def choose_schedule(
         view = cpu.choose_view(runs) if widens else tuple(run.size for run in runs)
     dims = resolve_view(reduction.shape, reduction.axes, view)
     element_bytes = max(tensor.dtype.itemsize for tensor in reduction.inputs)
-    work = Work(dims, element_bytes, operator.state_bytes, WIDEST_VECTOR, target)
+    work = Work(dims, element_bytes, operator, WIDEST_VECTOR, target)
     return _complete(work, replace(given, view=view))
 
 
@@ -39,11 +39,12 @@ def schedule_for_partials(
     dims: Sequence[ViewDim], operator: Operator, lanes: Rung, target: Target
 ) -> Schedule:
     """The second launch's schedule. On a CPU a plain loop is best for so little work."""
-    work = Work(dims, operator.fields[0].dtype.widened.itemsize, operator.state_bytes, 1, target)
+    work = Work(dims, operator.fields[0].dtype.widened.itemsize, operator, 1, target)
     if target.family is Family.GPU:
         return _complete(work, Schedule(split=1, lanes=lanes))
     layout = cpu.vector_layout(work).layout if all(work.sizes) else Draft(work).layout
-    return _complete(work, Schedule(layout=layout, split=1, unroll=1, lanes=lanes))
+    unroll = 8 if work.reduced_count > 256 else 1
+    return _complete(work, Schedule(layout=layout, split=1, unroll=unroll, lanes=lanes))
 
 
 def _complete(work: Work, given: Schedule) -> Schedule:
@@ -106,7 +107,9 @@ def _split(work: Work, layout: Layout, subgroup_size: int, unroll: int) -> int:
     target = work.target
     sharing = prod(axis.subgroups * axis.threads for axis in tiling.reduced)
     accumulators = sharing * unroll * (tiling.width if work.dims and work.dims[-1].reduced else 1)
-    for_accuracy = ceil_div(work.reduced_count, accumulators * _LONGEST_CHAIN)
+    for_accuracy = (
+        ceil_div(work.reduced_count, accumulators * _LONGEST_CHAIN) * work.operator.rounds
+    )
     group_bytes = prod(work.sizes) * work.element_bytes // tiling.groups
     worthwhile = group_bytes // ((32 if target.family is Family.GPU else 256) << 10)
     for_occupancy = min(ceil_div(8 * target.compute_units, tiling.groups), worthwhile)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+from redfarm_compiler.operators.base import Operator
 from redfarm_compiler.tiling import ceil_div
 from redfarm_model.layout import Layout, layout_from_fields
 from redfarm_model.target import Target
@@ -14,10 +15,14 @@ from redfarm_model.view import ViewDim
 class Work:
     dims: Sequence[ViewDim]
     element_bytes: int
-    state_bytes: int
+    operator: Operator
     widest: int
     """The most elements that one load may take."""
     target: Target
+
+    @property
+    def state_bytes(self) -> int:
+        return self.operator.state_bytes
 
     @property
     def sizes(self) -> list[int]:

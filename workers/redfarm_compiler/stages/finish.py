@@ -6,7 +6,7 @@ from redfarm_compiler.ends import Sink
 from redfarm_compiler.frame import Frame
 from redfarm_compiler.memory import Address, load, parameter, row_major, store
 from redfarm_compiler.operators.base import Element
-from redfarm_compiler.text import Lines, guarded
+from redfarm_compiler.text import Lines, block, guarded
 from redfarm_compiler.values import Values
 from redfarm_model.reduction import AccForm, Reduction
 
@@ -57,6 +57,8 @@ def write_results(frame: Frame, sink: Sink, vectors: str | None) -> Lines:
     tests = {axis: f"i{axis.number} < {frame.size(axis)}" for axis in kept if frame.overhangs(axis)}
     slotted = [axis for axis in kept if any(loop.axis is axis for loop in slots.scalars)]
     body = guarded([tests.pop(axis) for axis in slotted if axis in tests], body)
-    body = frame.loops(loops, frame.with_indices(slotted, loops, body))
+    body = frame.loops(loops, frame.with_indices(slotted, loops, body), hot=bool(vectors))
     conditions = [*frame.owners(across_subgroups=True), *tests.values()]
+    if slotted and not loops and not conditions:
+        body = block("", body)  # the thread stage may have declared the same indices
     return [f"// {sink.comment(frame)}", *guarded(conditions, body)]

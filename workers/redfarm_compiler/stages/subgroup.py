@@ -55,7 +55,8 @@ def reduce_lanes(frame: Frame, exchange: Exchange) -> Lines:
     if exchange.rung is Rung.LOCAL:
         return statement(header, _through_local_memory(frame))
     packs = frame.slots.count > 1 and partials_per_word(frame.operator, frame.unit.target) > 1
-    return ["#pragma unroll", *statement(header, _packed(frame) if packs else _shuffled(frame))]
+    steps = statement(header, _packed(frame) if packs else _shuffled(frame))
+    return frame.unrolled(steps, depth(exchange), hot=frame.slots.count == 1)
 
 
 def _builtin(frame: Frame, exchange: Exchange) -> str:
@@ -91,7 +92,7 @@ def _packed(frame: Frame) -> Lines:
     def each_in_word(line: str) -> Lines:
         padded = [f"{slot} < {slots}"] if words > 1 and count % per_word else []
         header = f"for (int k = 0; k < {min(per_word, count)}; k++)"
-        return ["#pragma unroll", *statement(header, guarded(padded, [line]))]
+        return frame.unrolled(statement(header, guarded(padded, [line])), per_word)
 
     other = values.from_bits(values.cast(f"word >> {shift}", dtype.unsigned), dtype)
     body = [
@@ -103,12 +104,11 @@ def _packed(frame: Frame) -> Lines:
     if words == 1:
         return body
     loop = block(f"for (int w = 0; w < {frame.constant('WORDS', words)}; w++)", body)
-    return ["#pragma unroll", *loop] if words <= 16 else loop
+    return frame.unrolled(loop, count)
 
 
 def _through_local_memory(frame: Frame) -> Lines:
     other = f"exchange[{frame.thread} ^ apart]"
     step = frame.operator.absorb(frame.scalar, _PARTIAL, other)
     body = [f"exchange[{frame.thread}] = {_PARTIAL};", BARRIER, step, BARRIER]
-    # Unrolled barriers make CPU runtimes build for seconds.
-    return [line for line in frame.each_partial(body) if line != "#pragma unroll"]
+    return frame.each_partial(body)

@@ -70,7 +70,8 @@ class ThreadStage:
         if self.unroll > 1:
             merge = operator.absorb(frame.vector, self.accumulator("0"), self.accumulator("u"))
             header = f"for ({frame.index} u = 1; u < UNROLL; u++)"
-            lines += ["#pragma unroll", *statement(header, frame.loops(frame.slots.held, [merge]))]
+            merging = statement(header, frame.loops(frame.slots.held, [merge], hot=True))
+            lines += frame.unrolled(merging, self.unroll * trips(frame.slots.held), hot=True)
         if self._has_accumulators and not keep_vectors:
             lines += self._gather_partials(started)
         return lines
@@ -96,8 +97,8 @@ class ThreadStage:
         sizes += f"[{trips(held)}]" if held else ""
         if not sizes:
             return [f"{kind} running = {identity};"]
-        start = frame.loops([*self._copies, *held], [f"{self.accumulator('u')} = {identity};"])
-        return [f"{kind} running{sizes};", *start]
+        start = [f"{self.accumulator('u')} = {identity};"]
+        return [f"{kind} running{sizes};", *frame.loops([*self._copies, *held], start, hot=True)]
 
     def _gather_partials(self, started: bool) -> Lines:
         frame, operator, value = self._frame, self._frame.operator, self.accumulator("0")
@@ -223,11 +224,13 @@ class ThreadStage:
             body = either(
                 f"{first} + {frame.tiling.width} <= {limit}",
                 self._descend(loops, pending, guards, indices, state),
-                frame.loop(components, guarded([f"{one[-1]} < {limit}"], tail)),
+                frame.loops([components], guarded([f"{one[-1]} < {limit}"], tail)),
             )
         elif loops:
             inner = self._descend(loops[1:], pending, guards, indices, state, scalar)
-            body = frame.loop(loops[0], inner, trips(tuple(loops[1:])))
+            guarded_lanes = frame.tiling.workgroup_size > 1 and (guards or due)
+            hot = not scalar and not guarded_lanes
+            body = frame.unrolled(frame.plain_loop(loops[0], inner), trips(tuple(loops)), hot=hot)
         else:
             values = frame.scalar if scalar else frame.vector
             body = self._source.fold(frame, values, state, indices)
