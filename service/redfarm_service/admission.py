@@ -20,6 +20,8 @@ from redfarm_store.registry import Registry
 log = logging.getLogger(__name__)
 
 MAX_TEXT = 1000
+# Every sample comes back, and the job must fit in one gRPC message.
+MAX_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Admission:
         for field, text in (("name", request.spec.name), ("device", request.device)):
             if len(text) > MAX_TEXT:
                 raise SpecError(f"{field} is past the limit of {MAX_TEXT:,} characters", field)
+        if request.samples > MAX_SAMPLES:
+            raise SpecError(f"samples is past the limit of {MAX_SAMPLES:,}", "samples")
         if not 0 <= request.timeout_seconds <= self.limits.job_seconds:
             raise SpecError(
                 f"the time-out must be from 0 to the farm's limit of {self.limits.job_seconds:g} "

@@ -57,7 +57,12 @@ class Database:
         self._scripts = {
             name: self.client.register_script(common + source) for name, source in sources.items()
         }
-        self._check_format()
+        try:
+            self._check_format()
+        except StoreError as error:
+            raise StoreError(
+                f"{str(error).rstrip('.')}; give a running one with --redis, or use 'redfarm up'"
+            ) from error
 
     def script(self, name: str, *arguments: str | bytes | float) -> Any:
         with store_errors():

@@ -14,9 +14,7 @@ from redfarm_proto.v1.farm_pb2 import (
 )
 from redfarm_proto.v1.job_pb2 import Failure, Job
 from redfarm_proto.v1.spec_pb2 import Tensor
-from tests.support.farm import finished, job_request, stub_for, submit, watch_until
-
-ENDLESS = {"shape": [1 << 20], "samples": 1 << 30, "skip_verify": True}
+from tests.support.farm import ENDLESS, finished, job_request, stub_for, submit, watch_until
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+from contextlib import contextmanager, suppress
 from itertools import chain
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from redfarm_proto.v1.farm_pb2 import JobRef, ListDevicesRequest
 from redfarm_proto.v1.job_pb2 import Job
 from tests.support.farm import (
+    ENDLESS,
     PATIENCE,
     REDFARM,
     descendants,
@@ -35,6 +37,18 @@ def failure_to_start(data, port=0, *options, **environment):
     return line
 
 
+@contextmanager
+def frozen(pids):
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        yield
+    finally:
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
 def stop(farm, number):
     children = descendants(farm.process.pid)
     assert len(children) >= 4  # Redis, the front end, a worker and its runner.
@@ -48,13 +62,12 @@ def stop(farm, number):
 
 def test_each_signal_stops_everything_and_the_data_stays(tmp_path, capfd):
     data = tmp_path / ("données " * 16)
-    endless = job_request([1 << 20], samples=1 << 30, skip_verify=True)
     with running_farm(data, 1) as farm, stub_for(farm.address) as stub:
         assert farm.address.startswith("127.0.0.1:")
         assert "another farm is using" in failure_to_start(data)
         done = finished(stub, submit(stub, job_request(), "first"))
         assert done.state == Job.SUCCEEDED
-        interrupted = submit(stub, endless)
+        interrupted = submit(stub, job_request(**ENDLESS))
         watch_until(stub, interrupted, lambda job: job.state == Job.RUNNING)
         stop(farm, signal.SIGTERM)
     with running_farm(data, 1) as farm, stub_for(farm.address) as stub:
@@ -77,22 +90,16 @@ def test_a_killed_workers_job_finishes_on_the_other_worker(tmp_path, device_ids)
         workers = {
             d.worker: workers[d.worker] for d in stub.ListDevices(ListDevicesRequest()).devices
         }
-        # With its runner frozen, a worker holds its job for as long as the test needs.
         runners = {name: list(descendants(pid)) for name, pid in workers.items()}
-        for runner in chain(*runners.values()):
-            os.kill(runner, signal.SIGSTOP)
-        job = submit(stub, job_request())
-        victim = watch_until(stub, job, lambda job: job.state == Job.RUNNING).worker
-        [survivor] = workers.keys() - {victim}
-        # Frozen too, `up` cannot put a new worker in the victim's place yet.
-        farm.process.send_signal(signal.SIGSTOP)
-        try:
-            os.kill(workers[victim], signal.SIGKILL)
-            for runner in runners[survivor]:
-                os.kill(runner, signal.SIGCONT)
+        # A frozen `up` cannot yet put a new worker in the victim's place.
+        with frozen([farm.process.pid]):
+            # With its runner frozen, a worker holds its job for as long as the test needs.
+            with frozen(list(chain(*runners.values()))):
+                job = submit(stub, job_request())
+                victim = watch_until(stub, job, lambda job: job.state == Job.RUNNING).worker
+                os.kill(workers[victim], signal.SIGKILL)
             job = finished(stub, job)
-        finally:
-            farm.process.send_signal(signal.SIGCONT)
+        [survivor] = workers.keys() - {victim}
         assert (job.state, job.worker, job.attempts) == (Job.SUCCEEDED, survivor, 2)
         assert job.result.verified
         assert not any(map(is_alive, runners[victim]))

@@ -97,6 +97,7 @@ def test_retried_submits_make_one_job(stub):
         (job_request(timeout_seconds=31), "timeout_seconds", "limit of 30"),
         (job_request(timeout_seconds=float("nan")), "timeout_seconds", "nan"),
         (job_request(name="n" * 1001), "name", "1,000"),
+        (job_request(samples=100_001), "samples", "100,000"),
         (on_tensor("../x"), "inputs.x", "SHA-256"),
         (on_tensor("0" * 64, "é\n" * 9000), r"inputs.\xe9\n", "unknown input"),
         (JobRequest.FromString(job_request().SerializeToString() + b"\xf8\x7f\x01"), "", "upgrade"),

@@ -19,6 +19,8 @@ from redfarm_proto.v1.spec_pb2 import Spec
 
 REDFARM = [sys.executable, "-m", "redfarm"]
 PATIENCE = 120
+# Options for a job that runs for minutes unless it is stopped.
+ENDLESS = {"shape": [1 << 25], "samples": 100_000, "skip_verify": True}
 
 
 @dataclass

@@ -28,6 +28,8 @@ def private_redis(data: Path) -> Iterator[tuple[Child, str]]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise FarmError(f"another farm is using {data}; choose another --data") from None
+        except FileExistsError as error:
+            raise FarmError(f"{error.filename} is not a folder; choose another --data") from None
         except OSError as error:
             raise FarmError(f"cannot keep the farm's data in {data}: {error.strerror}") from None
 

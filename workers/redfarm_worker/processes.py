@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -38,7 +37,7 @@ class Child:
 
     ready_line: str = field(default="", init=False)
     process: subprocess.Popen[bytes] | None = field(default=None, init=False)
-    last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=1), init=False)
+    last_line: str = field(default="", init=False)
     partial_line: bytes = field(default=b"", init=False)
     pause: float = field(default=0.0, init=False)
     restart_at: float = field(default=0.0, init=False)
@@ -121,8 +120,7 @@ class Supervisor:
         return [child for stage in self._stages for child in stage]
 
     def _spawn(self, child: Child) -> None:
-        child.ready_line, child.partial_line = "", b""
-        child.last_lines.clear()
+        child.ready_line, child.last_line, child.partial_line = "", "", b""
         try:
             child.process = subprocess.Popen(
                 child.command,
@@ -150,7 +148,7 @@ class Supervisor:
                 if status < 0:
                     yield child, f"signal {-status}, {signal.strsignal(-status)}"
                 else:
-                    yield child, "".join(child.last_lines) or f"exit status {status}"
+                    yield child, child.last_line or f"exit status {status}"
 
     def _read_outputs(self, timeout: float) -> bool:
         readable = self._outputs.select(timeout)
@@ -158,10 +156,10 @@ class Supervisor:
             child: Child = source.data
             data = os.read(source.fd, 1 << 16)
             if not data:
-                self._outputs.unregister(source.fileobj)
+                self._outputs.unregister(source.fileobj)  # The last reference, so it closes.
             *lines, child.partial_line = (child.partial_line + (data or b"\n")).split(b"\n")
             for line in filter(None, (raw.decode(errors="replace").rstrip() for raw in lines)):
-                child.last_lines.append(line)
+                child.last_line = line
                 if child.ready_line and not child.quiet:
                     _log(line)
                 elif not child.ready_line and re.search(child.ready, line):

@@ -30,7 +30,6 @@ def serve_device(device_id: str, name: str, redis_url: str, artifacts: str) -> N
     """Serves one of this host's devices as `name`, until SIGINT or SIGTERM."""
     database, tensors = Database(redis_url), TensorStore(artifacts)
     with Runner(device_id) as runner:
-        runner.start()
         device = Device()
         device.CopyFrom(runner.device)
         device.id = device.worker = name

@@ -56,6 +56,7 @@ MaxRank = Annotated[
     typer.Option(
         envvar="REDFARM_MAX_RANK",
         min=1,
+        max=DEFAULT_LIMITS.rank,
         help="The most dimensions of a tensor.",
         rich_help_panel=_LIMITS,
     ),
@@ -65,6 +66,7 @@ MaxTensorBytes = Annotated[
     typer.Option(
         envvar="REDFARM_MAX_TENSOR_BYTES",
         min=1,
+        max=DEFAULT_LIMITS.tensor_bytes,
         help="The largest tensor.",
         rich_help_panel=_LIMITS,
     ),
