@@ -75,12 +75,13 @@ def read_documents(data: bytes) -> list[Document]:
 def _syntax_error(error: MarkedYAMLError, data: bytes) -> DocumentError:
     lines = data.splitlines() or [b""]
     line = min((error.problem_mark or error.context_mark).line + 1, len(lines))
-    message = f"invalid YAML or JSON: {error.problem}"
-    if lines[line - 1].lstrip(b" ").startswith(b"\t") and "token" in message:
+    text = lines[line - 1].decode(errors="replace").strip(" ")
+    message = f"invalid YAML or JSON{f' at {shown(text)}' if text else ''}: {error.problem}"
+    if text.startswith("\t") and "token" in message:
         message += "; indent with spaces, not tabs"
     elif "document start" in message:
         message += "; put a line of --- between two specs"
-    elif error.context and error.context_mark:
+    elif error.context_mark and error.context_mark.line + 1 < line:
         message += f" ({error.context} on line {error.context_mark.line + 1})"
     return DocumentError(line, message)
 

@@ -30,8 +30,6 @@ from redfarm_proto.v1.job_pb2 import Device, Failure, Job, JobRequest, Outcome
 if TYPE_CHECKING:
     from redfarm_runner.supervisor import Runner
 
-INSTALL_LOCAL = 'run pip install ".[local]" in a clone of redfarm'
-
 
 @dataclass
 class _Entry:
@@ -46,7 +44,8 @@ class Embedded:
     def __init__(self) -> None:
         if not all(map(find_spec, ("pyopencl", "platformdirs"))):
             raise UnavailableError(
-                f"embedded runs need the 'local' extra: {INSTALL_LOCAL}, or name a farm"
+                "embedded runs need the 'local' extra; name a farm, or in a clone of redfarm run: "
+                'pip install ".[local]"'
             )
         self._folder = Path(tempfile.mkdtemp(prefix="redfarm-"))
         self._changed = threading.Condition()
@@ -54,6 +53,7 @@ class Embedded:
         self._queues: dict[str, deque[_Entry]] = {}
         """By device. A job stays at the head of its queue while it runs."""
         self._threads: list[threading.Thread] = []
+        self._runners: dict[str, Runner] = {}
         self._listing = threading.Lock()
         self._devices: list[Device] = []
         self._closed = False
@@ -166,9 +166,7 @@ class Embedded:
         return self._queues[device_id]
 
     def _serve(self, device_id: str) -> None:
-        from redfarm_runner.supervisor import Runner
-
-        queue, runner = self._queues[device_id], Runner(device_id)
+        queue = self._queues[device_id]
         try:
             while True:
                 with self._changed:
@@ -179,19 +177,24 @@ class Embedded:
                     self._update(entry, state=Job.RUNNING, attempts=1, started=_now())
                 outcome = Outcome(cancelled=True)
                 if not entry.cancelled.is_set():
-                    outcome = self._run(runner, entry)
+                    outcome = self._run(device_id, entry)
                 shutil.rmtree(entry.folder / "inputs", ignore_errors=True)
                 with self._changed:
                     queue.popleft()
                     self._finish(entry, outcome)
         finally:
-            runner.close()
+            if runner := self._runners.get(device_id):
+                runner.close()
 
-    def _run(self, runner: "Runner", entry: _Entry) -> Outcome:
+    def _run(self, device_id: str, entry: _Entry) -> Outcome:
+        from redfarm_runner.supervisor import Runner
+
         digests = [tensor.digest for tensor in stored_tensors(entry.request.spec)]
         try:
             entry.folder.mkdir(exist_ok=True)
-            return runner.run(
+            if device_id not in self._runners:
+                self._runners[device_id] = Runner(device_id)
+            return self._runners[device_id].run(
                 entry.request,
                 {digest: entry.folder / "inputs" / digest for digest in digests},
                 entry.folder,

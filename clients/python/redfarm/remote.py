@@ -168,7 +168,8 @@ class Remote:
     def _translated(self, error: grpc.RpcError) -> FarmError:
         code, details = error.code(), error.details() or error.code().name
         if code is Code.INVALID_ARGUMENT:
-            return SpecError(details)
+            metadata: Any = error.trailing_metadata() or ()
+            return SpecError(details, dict(metadata).get("redfarm-field", ""))
         if code is Code.NOT_FOUND:
             return NotFoundError(details)
         if code in (Code.FAILED_PRECONDITION, Code.RESOURCE_EXHAUSTED):
