@@ -8,6 +8,7 @@ from itertools import pairwise
 from redfarm_model.errors import SpecError, unknown_name
 
 Sizes = tuple[int, ...]
+_LARGEST_TILE = 1 << 36
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Layout:
             lowest = 1 if name.endswith("tile") else 0
             if any(size < lowest for size in sizes):
                 raise _unsound(f"every entry of {name} must be at least {lowest}: {list(sizes)}")
+        if max(self.tile, default=1) > _LARGEST_TILE:
+            raise _unsound(f"a tile covers at most 2^36 elements a dimension: {list(self.tile)}")
         _check_strides("subgroup", self.subgroup_tile, self.subgroup_strides)
         _check_strides("thread", self.thread_tile, self.thread_strides)
 

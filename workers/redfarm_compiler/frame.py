@@ -57,7 +57,7 @@ class Frame:
         small = [f"{n} = {self._constants[n]}" for n in names if self._constants[n] < 1 << 31]
         large = [n for n in names if self._constants[n] >= 1 << 31]
         return [
-            *(f"enum {{ {', '.join(small[at : at + 4])} }};" for at in range(0, len(small), 4)),
+            *([f"enum {{ {', '.join(small)} }};"] if small else []),
             *(f"const long {name} = {self._constants[name]};" for name in large),
             *variables,
         ]
@@ -148,7 +148,12 @@ class Frame:
             most = 16 * hot
         else:
             most = 16 // self.tiling.width * hot
-        return ["#pragma unroll", *loop] if trip_count <= most else loop
+        return ["#pragma unroll", *loop] if trip_count <= most else self.rolled(loop)
+
+    def rolled(self, loop: Lines) -> Lines:
+        """Stops Intel's runtime from unrolling a cold loop by itself, for the same reason."""
+        vectorised = self.unit.target.family is Family.INTEL_CPU and self.tiling.workgroup_size > 1
+        return ["#pragma unroll 1", *loop] if vectorised else loop
 
     def plain_loop(self, loop: Loop, body: Sequence[str]) -> Lines:
         name, bound = loop.variable, loop.bound or loop.count
@@ -175,7 +180,7 @@ class Frame:
         lines = self.with_indices(fixed, (), ["", *body])
         lines = lines if lines[0] else lines[1:]
         for turn in reversed(self.slots.turns):
-            lines = self.plain_loop(turn, lines)
+            lines = self.rolled(self.plain_loop(turn, lines))
         return lines
 
     def with_indices(

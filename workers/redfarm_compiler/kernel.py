@@ -79,7 +79,8 @@ def write_kernel(
 
     parameters = source.parameters | sink.parameters
     body = paragraphs([*frame.prologue([*buffers, *body]), *buffers], body)
-    lines = [*_attributes(frame, lanes), *_signature(name, list(parameters.values()), body)]
+    signature = f"kernel void {name}({', '.join(parameters.values())})"
+    lines = [*_attributes(frame, lanes), *block(signature, body)]
     size = tiling.workgroup_size
     staged_depth = ceil_div(tiling.staged_partials, second.cluster.size if second else 1) - 1
     return Kernel(
@@ -123,15 +124,6 @@ def _attributes(frame: Frame, lanes: int | None) -> Lines:
     if lanes and frame.unit.target.sets_subgroup_size:
         wanted.append(f"intel_reqd_sub_group_size({lanes})")
     return [f"__attribute__(({', '.join(wanted)}))"]
-
-
-def _signature(name: str, parameters: list[str], body: Lines) -> Lines:
-    opening = f"kernel void {name}("
-    if len(opening) + len(", ".join(parameters)) <= 97:
-        return block(f"{opening}{', '.join(parameters)})", body)
-    indent = " " * len(opening)
-    lines = [f"{opening}{parameters[0]},", *(f"{indent}{p}," for p in parameters[1:-1])]
-    return [*lines, *(f"{indent}{parameters[-1]}) {{", *block("", body)[1:])]
 
 
 def _check_fit(frame: Frame, local_bytes: int) -> None:

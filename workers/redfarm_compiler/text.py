@@ -1,7 +1,11 @@
 """Lines of C: blocks, loops, index arithmetic, and leaving out what nothing uses."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+
+_COLUMNS = 100
 
 Lines = list[str]
 Term = tuple[str, int | str]
@@ -34,7 +38,7 @@ def paragraphs(*groups: Sequence[str]) -> Lines:
 def function(signature: str, body: Sequence[str], comment: str = "") -> Lines:
     head = [f"// {line}" for line in comment.splitlines()]
     short = f"static {signature} {{ {body[0]} }}"
-    fits = len(body) == 1 and len(short) <= 100
+    fits = len(body) == 1 and len(short) <= _COLUMNS
     return [*head, short] if fits else [*head, *block(f"static {signature}", body)]
 
 
@@ -87,6 +91,31 @@ def used(definitions: Mapping[str, Sequence[str]], body: Iterable[str]) -> list[
 def declared(definitions: Mapping[str, Sequence[str]], body: Sequence[str]) -> Lines:
     """`body`, after those of the definitions that it needs."""
     return [*(line for name in used(definitions, body) for line in definitions[name]), *body]
+
+
+def wrapped(line: str) -> Lines:
+    """Breaks a long line at the spaces that are least deep in brackets."""
+    code = line.lstrip()
+    indent = line[: len(line) - len(code)]
+    if len(line) <= _COLUMNS or '"' in line:
+        return [line]
+    if code.startswith("//"):
+        start = f"{indent}// "
+        return textwrap.wrap(code[3:], _COLUMNS, initial_indent=start, subsequent_indent=start)
+    lines, margin = [], indent
+    while len(margin + code) > _COLUMNS:
+        depths = accumulate((c in "([{") - (c in ")]}") for c in code[: _COLUMNS - len(margin)])
+        breaks = [
+            (-depth, code[at - 1] == ",", at)
+            for at, depth in enumerate(depths)
+            if at > 20 and code[at] == " " and code[at - 1] in ",=?:&|+"
+        ]
+        if not breaks:
+            break
+        at = max(breaks)[-1]
+        lines.append(margin + code[:at])
+        margin, code = indent + "    ", code[at + 1 :]
+    return [*lines, margin + code]
 
 
 def _indented(lines: Iterable[str]) -> Lines:

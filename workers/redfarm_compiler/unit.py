@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from redfarm_compiler.text import Lines, function, names_in, paragraphs, used
+from redfarm_compiler.text import Lines, function, names_in, paragraphs, used, wrapped
 from redfarm_model.target import Target
 
 
@@ -31,4 +31,5 @@ class Unit:
         code = paragraphs(*helpers, code)
         if any(name.rstrip("0123456789") == "double" for name in names_in(code)):
             self.pragma("EXTENSION cl_khr_fp64 : enable")
-        return "\n".join(paragraphs(header, list(self._pragmas), code)) + "\n"
+        lines = paragraphs(header, list(self._pragmas), code)
+        return "".join(f"{part}\n" for line in lines for part in wrapped(line))

@@ -65,7 +65,9 @@ class Values:
         """Of exactly this type, so that it can pick among a builtin's overloads."""
         text = literal(value, dtype)
         plain = dtype is DType.I32 or (dtype.is_float and (dtype.bits < 64 or math.isfinite(value)))
-        return text if plain and self.width == 1 else f"({self.type(dtype)})({text})"
+        if self.width > 1:
+            return self.splat(text, dtype)
+        return text if plain else self.cast(text, dtype)
 
     def cast(self, value: str, dtype: DType) -> str:
         """C's own conversion, which wraps integers."""

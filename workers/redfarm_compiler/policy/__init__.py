@@ -73,7 +73,7 @@ def _draft(work: Work, given: Schedule) -> Draft:
         return gpu.spread_layout(work, lanes or _nearest_size(target, 32))
     asks_for_lanes = (lanes or 1) > 1 or given.staging or given.lanes is not Rung.BUILTIN
     if asks_for_lanes and lanes != 1:
-        return gpu.spread_layout(work, lanes or _nearest_size(target, 16))
+        return gpu.spread_layout(replace(work, widest=1), lanes or _nearest_size(target, 16))
     long_rows = work.dims[-1].reduced and work.sizes[-1] >= 512
     plain = work.element_bytes == work.state_bytes == 4
     if (

@@ -157,9 +157,10 @@ class ThreadStage:
         stride = "UNROLL" if self.unroll > 1 else 1
         start, full = f"{frame.index} {j} = {walk.begin}", self._nest(self._copies, guards)
         uneven = axis.last_row is not None
+        loop = frame.rolled if guards or frame.tiling.width > 1 else list
         if not uneven and not walk.leaves_rest(self.unroll * walk.step):
             header = f"for ({start}; {j} < {walk.end}; {walk.advance(stride)})"
-            return walk.each_round(statement(header, full))
+            return walk.each_round(loop(statement(header, full)))
         reach = walk.step_name if self.unroll == 1 else linear([("UNROLL", walk.step_name)])
         end = walk.end
         if uneven:
@@ -170,8 +171,8 @@ class ThreadStage:
         return walk.each_round(
             [
                 f"{start};",
-                *statement(f"for (; {j} + {reach} <= {end}; {walk.advance(stride)})", full),
-                *statement(f"for (; {j} < {walk.end}; {walk.advance(1)})", rest),
+                *loop(statement(f"for (; {j} + {reach} <= {end}; {walk.advance(stride)})", full)),
+                *frame.rolled(statement(f"for (; {j} < {walk.end}; {walk.advance(1)})", rest)),
             ]
         )
 

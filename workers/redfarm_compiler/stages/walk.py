@@ -92,13 +92,14 @@ class Walk:
         if self.steps > 1:
             bounds.append(frame.declaration(self.end, self._end()))
         header = f"for ({frame.index} {tile} = 0; {tile} < {self.rounds}; {tile}++)"
-        return statement(header, [*bounds, *body])
+        return frame.rolled(statement(header, [*bounds, *body]))
 
     def each_position(self, body: Lines) -> Lines:
         if self.steps > 1:
             j = self.position
             start = f"{self.frame.index} {j} = {self.begin}"
             body = statement(f"for ({start}; {j} < {self.end}; {self.advance(1)})", body)
+            body = self.frame.rolled(body)
         return self.each_round(body)
 
     def advance(self, steps: int | str) -> str:

@@ -1,0 +1,111 @@
+"""Random valid specs, with sound layouts and views, as SDK keywords."""
+
+from math import prod
+
+INTEGERS = ("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
+FLOATS = ("f16", "bf16", "f32", "f64")
+BITWISE = ("and", "or", "xor")
+INTEGER_KINDS = ("add", "mul", "minsi", "maxsi", "minui", "maxui", *BITWISE)
+FLOAT_KINDS = ("add", "mul", "minnumf", "maxnumf", "minimumf", "maximumf")
+SIZES = (1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 32, 33, 49, 64, 100, 128, 257, 1000, 1024, 4099)
+
+
+def random_spec(random):
+    spec = _computation(random)
+    shape, axes = spec["shape"], spec["axes"]
+    if random.random() < 0.75:
+        view, reduced = shape, [axis in axes for axis in range(len(shape))]
+        if random.random() < 0.35 and all(shape):
+            view, reduced = _view(random, shape, axes)
+            spec["view"] = view
+        if random.random() < 0.85:
+            spec |= _layout(random, reduced)
+    options = {
+        "unroll": (1, 2, 3, 4, 8),
+        "split": (1, 2, 3, 7, 16),
+        "staging": ("serial", "cluster"),
+        "lanes": ("builtin", "shuffle", "local"),
+    }
+    return spec | {name: random.choice(c) for name, c in options.items() if random.random() < 0.5}
+
+
+def _computation(random):
+    family, kinds = random.choices(
+        [(FLOATS, FLOAT_KINDS), (INTEGERS, INTEGER_KINDS), (("bool",), BITWISE)], [9, 9, 1]
+    )[0]
+    shape = []
+    for _ in range(random.choice((0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5))):
+        fitting = [size for size in SIZES if size * prod(shape) <= 60_000]
+        shape.append(0 if random.random() < 0.02 else random.choice(fitting))
+    random.shuffle(shape)
+    axes = [axis for axis in range(len(shape)) if random.random() < 0.6]
+    spec = {"kind": random.choice(kinds), "dtype": random.choice(family)}
+    spec |= {"shape": shape, "axes": axes, "keepdims": random.random() < 0.2}
+    if random.random() < 0.3:
+        spec["acc_dtype"] = random.choice((spec["dtype"], random.choice(family)))
+    if random.random() < 0.2:
+        spec["out_dtype"] = random.choice((*family, *FLOATS))
+    if random.random() < 0.3:
+        spec["acc"] = 1 if family == ("bool",) else 3
+    return spec
+
+
+def _view(random, shape, axes):
+    """Merges like dimensions, then may split one and merge its inner part with the next."""
+    dims = []
+    for axis, size in enumerate(shape):
+        if size > 1 and dims and dims[-1][1] == (axis in axes):
+            dims[-1] = (dims[-1][0] * size, axis in axes)
+        elif size > 1:
+            dims.append((size, axis in axes))
+    if dims:
+        at = random.randrange(len(dims))
+        size, reduced = dims[at]
+        factors = [k for k in (2, 3, 4, 16) if k < size and (reduced or size % k == 0)]
+        if factors and random.random() < 0.8:
+            factor = random.choice(factors)
+            dims[at : at + 1] = [(-(-size // factor), reduced), (factor, reduced)]
+            at += 1
+        if at + 1 < len(dims) and random.random() < 0.5:
+            dims[at : at + 2] = [(dims[at][0] * dims[at + 1][0], False)]
+    view = [size for size, _ in dims]
+    # A view that equals the shape means the shape itself.
+    return view, [a in axes for a in range(len(shape))] if view == shape else [r for _, r in dims]
+
+
+def _layout(random, reduced):
+    rank = len(reduced)
+    lanes = random.choice((1, 4, 8, 16, 16, 32, 32, 64))
+    threads, thread_strides, span = _spread(random, rank, (1, 2, 4, 8, 16, 32, 64), lanes)
+    if span <= 8 and rank and random.random() < 0.2:
+        # Only a kept dimension, and only the outermost in lane order, may be no power of two.
+        spare = [d for d in range(rank) if not reduced[d] and threads[d] == 1]
+        if spare:
+            threads[spare[0]], thread_strides[spare[0]], lanes = 3, span, 3 * span
+    subgroups, subgroup_strides, _ = _spread(random, rank, (1, 2, 3, 4, 5, 9), 256 // lanes)
+    layout = {"subgroup_tile": subgroups, "thread_tile": threads}
+    layout |= {"subgroup_strides": subgroup_strides, "thread_strides": thread_strides}
+    held = 1
+    for name, choices in (
+        ("element_tile", (1, 1, 2, 3, 4, 8, 16)),
+        ("batch_tile", (1, 1, 2, 3, 5)),
+        ("outer_tile", (1, 1, 1, 2)),
+    ):
+        sizes = []
+        for _ in range(rank):
+            sizes.insert(0, random.choice([size for size in choices if held * size <= 32]))
+            held *= sizes[0]
+        layout[name] = sizes
+    return {"layout": layout, "subgroup_size": lanes}
+
+
+def _spread(random, rank, choices, most):
+    """Tiles and strides in a random order, with gaps, that span at most `most`."""
+    tile, strides, span = [1] * rank, [0] * rank, 1
+    for dimension in random.sample(range(rank), rank):
+        gap = 2 if random.random() < 0.15 and span * 4 <= most else 1
+        size = random.choice([size for size in choices if span * gap * size <= most])
+        if size > 1:
+            tile[dimension], strides[dimension] = size, span * gap
+            span *= gap * size
+    return tile, strides, span

@@ -1,0 +1,87 @@
+"""Targets by name, for compiling without a device. They follow the vendors' documents; a real
+device is always qualified by trials instead."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from redfarm_model.dtypes import DType
+from redfarm_model.errors import unknown_name
+from redfarm_model.target import Collective, Family, Form, Target
+
+_WORDS = (DType.I32, DType.U32)
+_NUMBERS = (*_WORDS, DType.I64, DType.U64, DType.F32, DType.F64)
+_BITWISE = ("and", "or", "xor")
+_OPERATIONS = {
+    Form.REDUCE: ("add", "min", "max"),
+    Form.NON_UNIFORM: ("mul", *_BITWISE),
+    Form.CLUSTERED: ("add", "mul", "min", "max", *_BITWISE),
+}
+
+
+def collectives(
+    forms: Iterable[Form], sizes: Iterable[int], dtypes: Iterable[DType] = _NUMBERS
+) -> frozenset[Collective]:
+    """Every operation of these forms, on each type that suits it."""
+    return frozenset(
+        Collective(form, operation, dtype, size)
+        for size in sizes
+        for form in forms
+        for dtype in ((DType.U32,) if form is Form.SHUFFLE else dtypes)
+        for operation in _OPERATIONS.get(form, ("",))
+        if dtype.is_integer or operation not in _BITWISE
+    )
+
+
+def _gpu(name: str, units: int, threads: int, local_kib: int, allocation_gib: int) -> Target:
+    return Target(name, Family.GPU, units, threads, local_kib << 10, allocation_gib << 30)
+
+
+def _with_lanes(target: Target, sizes: tuple[int, ...], forms: Iterable[Form]) -> Target:
+    return replace(
+        target,
+        subgroup_sizes=sizes,
+        sets_subgroup_size=len(sizes) > 1,
+        collectives=collectives(tuple(forms), sizes),
+        subgroup_options=("-cl-std=CL2.0",),
+        has_f16=True,
+    )
+
+
+_SHFL = collectives([Form.SHUFFLE], [32])
+_REDUX = frozenset(
+    collective
+    for collective in collectives([Form.REDUCE, Form.NON_UNIFORM], [32], _WORDS)
+    if collective.operation != "mul"
+)
+
+
+def _nvidia(name: str, units: int, allocation_gib: int, offered: frozenset[Collective]) -> Target:
+    target = _gpu(name, units, 1024, 48, allocation_gib)
+    return replace(target, subgroup_sizes=(32,), collectives=offered, inline_ptx=True)
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        _nvidia("nvidia-sm90", 132, 19, _SHFL | _REDUX),
+        _nvidia("nvidia-sm75", 40, 3, _SHFL),
+        _with_lanes(_gpu("amd-gfx942", 304, 256, 64, 32), (64,), [Form.REDUCE]),
+        _with_lanes(_gpu("amd-gfx1100", 48, 256, 64, 16), (32,), [Form.REDUCE]),
+        # Intel's consumer GPUs and Mali have no f64.
+        replace(_with_lanes(_gpu("intel-gpu", 32, 256, 64, 3), (8, 16, 32), Form), has_f64=False),
+        replace(_with_lanes(_gpu("mali", 10, 256, 32, 1), (16,), Form), has_f64=False),
+        _gpu("opencl-1.2", 16, 256, 32, 1),
+        replace(
+            _with_lanes(_gpu("intel-cpu", 8, 8192, 32, 8), (4, 8, 16, 32, 64), Form),
+            family=Family.INTEL_CPU,
+            subgroup_options=(),
+        ),
+    )
+}
+
+
+def named_target(name: str) -> Target:
+    try:
+        return TARGETS[name.strip().lower()]
+    except KeyError:
+        raise unknown_name("target", name, TARGETS, "target") from None
