@@ -78,6 +78,14 @@ def test_no_such_device(rows, farm_address):
     assert "no device matches 'abacus'" in one_line(cli("run", rows, "--device", "abacus"), 3)
 
 
+def test_no_device_at_all(rows, tmp_path):
+    no_driver = {"OCL_ICD_VENDORS": str(tmp_path / "absent.so")}
+    assert "there is no OpenCL device" in one_line(cli("run", rows, **no_driver), 3)
+    finished = cli("doctor", **no_driver)
+    assert finished.returncode == 3
+    assert "pocl-opencl-icd" in finished.stdout
+
+
 def test_an_out_folder_that_cannot_be_made_is_bad_input(rows):
     assert "cannot write there" in one_line(cli("run", rows, "--out", rows), 2)
 

@@ -79,6 +79,8 @@ def _syntax_error(error: MarkedYAMLError, data: bytes) -> DocumentError:
     message = f"invalid YAML or JSON{f' at {shown(text)}' if text else ''}: {error.problem}"
     if text.startswith("\t") and "token" in message:
         message += "; indent with spaces, not tabs"
+    elif "mapping values are not allowed" in message:
+        message += "; this line and the one before must be 'key: value', with a plain space"
     elif "document start" in message:
         message += "; put a line of --- between two specs"
     elif error.context_mark and error.context_mark.line + 1 < line:
