@@ -1,7 +1,7 @@
 """What is computed: a spec without its name, data or schedule."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import prod
 
@@ -10,6 +10,7 @@ from redfarm_model.errors import SpecError
 from redfarm_model.kinds import Kind, resolve_kind, tests_truth
 from redfarm_model.limits import DEFAULT_LIMITS, Limits
 from redfarm_model.names import format_shape
+from redfarm_model.scope import Threads
 
 OUTPUT = "output"
 
@@ -52,9 +53,25 @@ class Reduction:
     out_dtype: DType
     keepdims: bool = False
     acc: AccForm = AccForm.NONE
+    threads: Threads | None = None
+    """Set in the sub-group and work-group scopes. `axes` is then (0,); see `grouped`."""
+
+    @property
+    def grouped(self) -> "Reduction":
+        """The tensor reduction, with its axes kept, whose results every thread of a group gets.
+
+        Its inputs hold the same elements in the same order. In the tensor scope it is this one.
+        """
+        if self.threads is None:
+            return self
+        shape = self.threads.grouped_shape(self.shape)
+        inputs = tuple(replace(tensor, shape=shape) for tensor in self.inputs)
+        return replace(self, inputs=inputs, shape=shape, axes=(1,), keepdims=True, threads=None)
 
     @property
     def output_shape(self) -> tuple[int, ...]:
+        if self.threads:
+            return self.shape
         if self.keepdims:
             return tuple(1 if axis in self.axes else n for axis, n in enumerate(self.shape))
         return tuple(n for axis, n in enumerate(self.shape) if axis not in self.axes)
@@ -67,6 +84,8 @@ class Reduction:
     @property
     def reduced_count(self) -> int:
         """Elements folded into each output."""
+        if self.threads:
+            return self.threads.cluster.size
         return prod(self.shape[axis] for axis in self.axes)
 
 
@@ -80,10 +99,14 @@ def define_reduction(
     acc: AccForm = AccForm.NONE,
     acc_dtype: DType | None = None,
     out_dtype: DType | None = None,
+    threads: Threads | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Reduction:
     """Fills in the defaults, and raises SpecError for what has no meaning."""
     _check_shape(shape, limits)
+    if threads:
+        _check_scope(threads, axes, keepdims, acc)
+        axes = [0]
     if tests_truth(kind):
         if acc_dtype not in (None, DType.BOOL):
             raise SpecError(f"kind '{kind}' folds bools; leave acc_dtype out", "acc_dtype")
@@ -101,6 +124,7 @@ def define_reduction(
         out_dtype=stored,
         keepdims=keepdims,
         acc=acc,
+        threads=threads,
     )
     for tensor in (*reduction.inputs, *reduction.outputs):
         if tensor.nbytes > limits.tensor_bytes:
@@ -124,6 +148,18 @@ def _check_shape(shape: Sequence[int], limits: Limits) -> None:
             f"{limits.tensor_bytes:,} bytes",
             "shape",
         )
+
+
+def _check_scope(
+    threads: Threads, axes: Sequence[int] | None, keepdims: bool, acc: AccForm
+) -> None:
+    scope = f"scope '{threads.scope}'"
+    for field, given in (("axes", axes is not None and list(axes) != [0]), ("keepdims", keepdims)):
+        if given:
+            message = f"{field} does not go with {scope}, which reduces over threads; leave it out"
+            raise SpecError(message, field)
+    if acc is AccForm.ARRAY:
+        raise SpecError(f"with {scope}, a group has one result, so acc must be a scalar", "acc")
 
 
 def _check_conversion(source: DType, target: DType, field: str) -> None:

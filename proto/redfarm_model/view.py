@@ -6,6 +6,7 @@ from math import prod
 
 from redfarm_model.errors import SpecError
 from redfarm_model.names import format_shape
+from redfarm_model.reduction import Reduction
 from redfarm_model.schedule import Schedule
 
 
@@ -79,8 +80,11 @@ def resolve_view(
     return dims
 
 
-def check_schedule(shape: Sequence[int], axes: Collection[int], schedule: Schedule) -> None:
-    """Refuses a view or a layout that no device could apply to this shape."""
+def check_schedule(reduction: Reduction, schedule: Schedule) -> None:
+    """Refuses a schedule that no device could apply to this reduction."""
+    if reduction.threads:
+        reduction.threads.check_schedule(schedule)
+    shape, axes = reduction.shape, reduction.axes
     view = shape if schedule.view is None else schedule.view
     dims = resolve_view(shape, axes, view)
     if layout := schedule.layout:

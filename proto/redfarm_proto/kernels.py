@@ -50,7 +50,7 @@ def _plan_message(plan: Plan) -> job_pb2.Plan:
         kind=plan.kind,
         schedule=schedule_message(plan.schedule),
         lanes=plan.lanes or "none",
-        clusters=[job_pb2.Cluster(size=size, stride=stride) for size, stride in plan.clusters],
+        clusters=[spec_pb2.Cluster(size=size, stride=stride) for size, stride in plan.clusters],
         staged_shape=plan.staged_shape,
         stages=[job_pb2.Stage(name=stage.name, summary=stage.summary) for stage in plan.stages],
         notes=plan.notes,

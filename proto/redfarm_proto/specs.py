@@ -9,6 +9,7 @@ from redfarm_model.limits import DEFAULT_LIMITS, Limits
 from redfarm_model.names import format_shape, parse_choice
 from redfarm_model.reduction import AccForm, Reduction, define_reduction
 from redfarm_model.schedule import Rung, Schedule, Staging
+from redfarm_model.scope import Cluster, Scope, Threads, define_threads
 from redfarm_model.view import check_schedule
 from redfarm_proto.tensors import is_digest, nbytes_of
 from redfarm_proto.v1 import spec_pb2
@@ -22,7 +23,7 @@ def read_spec(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> tuple[Red
     if len(spec.schedule.view.values) > limits.rank:
         raise SpecError(f"the view is past the rank limit of {limits.rank}", "view")
     schedule = read_schedule(spec.schedule)
-    check_schedule(reduction.shape, reduction.axes, schedule)
+    check_schedule(reduction, schedule)
     _check_inputs(spec, reduction)
     if spec.HasField("acc"):
         _check_tensor(spec.acc, "acc", reduction.acc_dtype, [reduction.output_shape, ()])
@@ -46,6 +47,7 @@ def read_reduction(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> Redu
         acc=given_acc if spec.HasField("acc") else AccForm.NONE,
         acc_dtype=parse_dtype(spec.acc_dtype, "acc_dtype") if spec.acc_dtype else None,
         out_dtype=parse_dtype(spec.out_dtype, "out_dtype") if spec.out_dtype else None,
+        threads=_read_threads(spec),
         limits=limits,
     )
 
@@ -60,6 +62,17 @@ def read_schedule(message: spec_pb2.Schedule) -> Schedule:
         split=message.split if message.HasField("split") else None,
         staging=parse_choice(Staging, message.staging, "staging") if message.staging else None,
         lanes=parse_choice(Rung, message.lanes or Rung.BUILTIN, "lanes"),
+    )
+
+
+def _read_threads(spec: spec_pb2.Spec) -> Threads | None:
+    given, schedule = spec.cluster, spec.schedule
+    stride = given.stride if given.HasField("stride") else 1
+    return define_threads(
+        parse_choice(Scope, spec.scope or Scope.TENSOR, "scope"),
+        spec.shape,
+        schedule.subgroup_size if schedule.HasField("subgroup_size") else None,
+        Cluster(given.size, stride) if spec.HasField("cluster") else None,
     )
 
 

@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
 from redfarm_model.layout import layout_from_fields, parse_layout
+from redfarm_model.reduction import define_reduction
 from redfarm_model.schedule import Schedule
 from redfarm_model.view import check_schedule
 from tests.support.random_specs import random_spec
@@ -28,7 +30,8 @@ from tests.support.random_specs import random_spec
 def test_an_unsound_layout_is_refused_with_its_rule(fields, lanes, rule):
     with pytest.raises(SpecError, match=rule):
         check_schedule(
-            [8, 8], [1], Schedule(layout=layout_from_fields(fields), subgroup_size=lanes)
+            define_reduction("add", DType.F32, [8, 8], [1]),
+            Schedule(layout=layout_from_fields(fields), subgroup_size=lanes),
         )
 
 

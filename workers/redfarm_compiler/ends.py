@@ -20,6 +20,10 @@ class Source(End, Protocol):
 
 
 class Sink(End, Protocol):
+    @property
+    def every_thread(self) -> bool:
+        """Whether each thread stores, at its own reduced index, rather than one replica."""
+
     def comment(self, frame: Frame) -> str: ...
 
     def write(self, frame: Frame, values: Values, state: str) -> Lines:

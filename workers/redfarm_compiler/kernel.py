@@ -14,7 +14,6 @@ from redfarm_compiler.text import Lines, block, paragraphs
 from redfarm_compiler.tiling import Tiling, ceil_div
 from redfarm_compiler.unit import Unit
 from redfarm_model.errors import SpecError
-from redfarm_model.names import format_shape
 from redfarm_model.program import Launch, Stage
 from redfarm_model.schedule import Rung, Schedule, Staging
 
@@ -98,7 +97,7 @@ def _staging_stage(frame: Frame, second: Exchange | None) -> Stage:
     tiling = frame.tiling
     folding = subgroup.describe(frame, second) if second else "each thread folds them"
     staging = f"{tiling.staged_partials} sub-groups stage their partials"
-    return Stage("work-group", f"{staging} ({format_shape(tiling.staged_shape)}), then {folding}")
+    return Stage("work-group", f"{staging}, then {folding}")
 
 
 def _staged_body(

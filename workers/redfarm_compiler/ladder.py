@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from redfarm_compiler.operators.base import Operator
-from redfarm_compiler.tiling import Cluster, Tiling
+from redfarm_compiler.tiling import Tiling
 from redfarm_model.dtypes import DType
 from redfarm_model.schedule import Rung
+from redfarm_model.scope import Cluster
 from redfarm_model.target import Collective, Form, Target
 
 

@@ -43,7 +43,7 @@ def load(values: Values, name: str, dtype: DType, address: Address) -> str:
     # For NVIDIA, vload is scalar loads; only an aligned cast gives one 128-bit load.
     if values.unit.target.family is Family.GPU and address.aligned(values.width):
         vector = memory_type(dtype) + values.suffix
-        return values.decode(f"(*(global const {vector} *){operand(pointer)})", dtype)
+        return values.decode(f"((global const {vector} *){operand(pointer)})[0]", dtype)
     return values.decode(f"vload{values.width}(0, {pointer})", dtype)
 
 

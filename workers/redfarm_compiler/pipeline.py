@@ -7,6 +7,7 @@ from redfarm_compiler.kernel import Kernel, write_kernel
 from redfarm_compiler.operators import operator_for
 from redfarm_compiler.policy import choose_schedule, schedule_for_partials
 from redfarm_compiler.report import header, make_plan
+from redfarm_compiler.scopes import public_plan, scope_schedule
 from redfarm_compiler.stages.device import Partials, leftover_view
 from redfarm_compiler.stages.finish import Outputs
 from redfarm_compiler.text import names_in
@@ -24,12 +25,16 @@ from redfarm_model.view import ViewDim, check_schedule, resolve_view
 def lower(reduction: Reduction, schedule: Schedule, target: Target) -> Program:
     """Raises SpecError if the target cannot hold the types or the schedule."""
     _check_types(reduction, target)
-    check_schedule(reduction.shape, reduction.axes, schedule)
+    check_schedule(reduction, schedule)
     unit, operator = Unit(target), operator_for(reduction)
-    schedule = choose_schedule(reduction, operator, schedule, target)
-    dims = resolve_view(reduction.shape, reduction.axes, schedule.view or ())
+    threads, grouped = reduction.threads, reduction.grouped
+    if threads:
+        schedule = scope_schedule(reduction, threads, operator.state_bytes, schedule, target)
+    else:
+        schedule = choose_schedule(reduction, operator, schedule, target)
+    dims = resolve_view(grouped.shape, grouped.axes, schedule.view or ())
     tiling = _tiling(dims, schedule, WIDEST_VECTOR)
-    inputs, outputs = Inputs(reduction, dims), Outputs(reduction)
+    inputs, outputs = Inputs(grouped, dims), Outputs(reduction)
     buffers = _tensor_buffers(reduction)
 
     leftover = leftover_view(dims, tiling)
@@ -53,6 +58,8 @@ def lower(reduction: Reduction, schedule: Schedule, target: Target) -> Program:
     )
     launches = tuple(kernel.launch for kernel in kernels) if reduction.outputs[0].count else ()
     plan = make_plan(reduction, schedule, target, kernels)
+    if threads:
+        plan = public_plan(reduction, threads, plan)
     return Program(source, options, tuple(buffers), launches, plan)
 
 

@@ -52,6 +52,7 @@ def _redux(unit: Unit, operation: str, dtype: DType) -> str:
 def _ptx(kind: str, instruction: str, operands: str) -> list[str]:
     return [
         f"{kind} result;",
-        f'__asm__ volatile("{instruction}" : "=r"(result) : {operands});',
+        f'__asm__ volatile("{instruction}"',
+        f'                 : "=r"(result) : {operands});',
         "return result;",
     ]

@@ -23,7 +23,8 @@ def make_plan(
     if len(kernels) > 1:
         stages.append(_device_stage(first, kernels[1]))
     folding = "" if reduction.acc is AccForm.NONE else "fold in acc, "
-    stages.append(Stage("finish", f"{folding}store each output once, as {reduction.out_dtype}"))
+    storing = "store from every thread" if reduction.threads else "store each output once"
+    stages.append(Stage("finish", f"{folding}{storing}, as {reduction.out_dtype}"))
     return Plan(
         kind=reduction.kind,
         schedule=schedule,
@@ -49,6 +50,12 @@ def header(
     inputs, outputs = (", ".join(map(_tensor, ts)) for ts in (reduction.inputs, reduction.outputs))
     axes = f"ax{'i' if len(reduction.axes) == 1 else 'e'}s {', '.join(map(str, reduction.axes))}"
     what = f"{reduction.kind} over {axes if reduction.axes else 'no axes'}"
+    if threads := reduction.threads:
+        cluster = threads.cluster
+        what = f"{reduction.kind} over all the threads"
+        if threads.subgroup_size:
+            what = f"{reduction.kind} over clusters (size {cluster.size}, stride {cluster.stride})"
+            what += f" in {threads.subgroup_size}-lane sub-groups"
     tiles = asdict(schedule.layout) if schedule.layout else {}
     layout = [f"{n}={list(v)}".replace(" ", "") for n, v in tiles.items() if _matters(n, tiles)]
     launches = [kernel.launch for kernel in kernels]

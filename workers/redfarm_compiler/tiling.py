@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from redfarm_model.layout import Layout
+from redfarm_model.scope import Cluster
 from redfarm_model.view import ViewDim
 
 WIDEST_VECTOR = 16
@@ -59,16 +60,6 @@ class Axis:
     @property
     def groups(self) -> int:
         return self.parts if self.reduced else self.tiles
-
-
-@dataclass(frozen=True)
-class Cluster:
-    size: int
-    stride: int
-
-    @property
-    def span(self) -> int:
-        return self.size * self.stride
 
 
 @dataclass(frozen=True)

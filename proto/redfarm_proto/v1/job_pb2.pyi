@@ -130,26 +130,6 @@ class Device(google.protobuf.message.Message):
 global___Device = Device
 
 @typing.final
-class Cluster(google.protobuf.message.Message):
-    """Lanes that reduce together: size of them, stride apart."""
-
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    SIZE_FIELD_NUMBER: builtins.int
-    STRIDE_FIELD_NUMBER: builtins.int
-    size: builtins.int
-    stride: builtins.int
-    def __init__(
-        self,
-        *,
-        size: builtins.int = ...,
-        stride: builtins.int = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["size", b"size", "stride", b"stride"]) -> None: ...
-
-global___Cluster = Cluster
-
-@typing.final
 class Stage(google.protobuf.message.Message):
     """One stage of the lowering, in words."""
 
@@ -199,7 +179,7 @@ class Plan(google.protobuf.message.Message):
         """Complete: given in a spec, it brings back the same kernel."""
 
     @property
-    def clusters(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Cluster]:
+    def clusters(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[redfarm_proto.v1.spec_pb2.Cluster]:
         """The clustered reduces of the sub-group stage."""
 
     @property
@@ -216,7 +196,7 @@ class Plan(google.protobuf.message.Message):
         kind: builtins.str = ...,
         schedule: redfarm_proto.v1.spec_pb2.Schedule | None = ...,
         lanes: builtins.str = ...,
-        clusters: collections.abc.Iterable[global___Cluster] | None = ...,
+        clusters: collections.abc.Iterable[redfarm_proto.v1.spec_pb2.Cluster] | None = ...,
         staged_shape: collections.abc.Iterable[builtins.int] | None = ...,
         stages: collections.abc.Iterable[global___Stage] | None = ...,
         notes: collections.abc.Iterable[builtins.str] | None = ...,

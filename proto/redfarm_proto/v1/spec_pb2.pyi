@@ -230,6 +230,29 @@ class Expectation(google.protobuf.message.Message):
 global___Expectation = Expectation
 
 @typing.final
+class Cluster(google.protobuf.message.Message):
+    """Lanes that reduce together: size of them, stride apart."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SIZE_FIELD_NUMBER: builtins.int
+    STRIDE_FIELD_NUMBER: builtins.int
+    size: builtins.int
+    stride: builtins.int
+    """Absent: 1."""
+    def __init__(
+        self,
+        *,
+        size: builtins.int = ...,
+        stride: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_stride", b"_stride", "stride", b"stride"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_stride", b"_stride", "size", b"size", "stride", b"stride"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_stride", b"_stride"]) -> typing.Literal["stride"] | None: ...
+
+global___Cluster = Cluster
+
+@typing.final
 class Spec(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -263,6 +286,8 @@ class Spec(google.protobuf.message.Message):
     ACC_FIELD_NUMBER: builtins.int
     SCHEDULE_FIELD_NUMBER: builtins.int
     EXPECT_FIELD_NUMBER: builtins.int
+    SCOPE_FIELD_NUMBER: builtins.int
+    CLUSTER_FIELD_NUMBER: builtins.int
     name: builtins.str
     """For people; it never reaches a kernel, a key or a path."""
     kind: builtins.str
@@ -273,6 +298,10 @@ class Spec(google.protobuf.message.Message):
     """The type that is folded. Empty: dtype, with f16 and bf16 widened to f32."""
     out_dtype: builtins.str
     """Empty: acc_dtype if that is given, else dtype."""
+    scope: builtins.str
+    """tensor (the default), subgroup or workgroup. In the last two, shape is [threads] or
+    [threads, n], and the output has the same shape: each thread holds its group's result.
+    """
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
@@ -291,6 +320,12 @@ class Spec(google.protobuf.message.Message):
     def schedule(self) -> global___Schedule: ...
     @property
     def expect(self) -> global___Expectation: ...
+    @property
+    def cluster(self) -> global___Cluster:
+        """With scope subgroup. Absent: the whole sub-group, whose size is schedule.subgroup_size, or
+        else the thread count.
+        """
+
     def __init__(
         self,
         *,
@@ -306,8 +341,10 @@ class Spec(google.protobuf.message.Message):
         acc: global___Tensor | None = ...,
         schedule: global___Schedule | None = ...,
         expect: global___Expectation | None = ...,
+        scope: builtins.str = ...,
+        cluster: global___Cluster | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["acc", b"acc", "axes", b"axes", "expect", b"expect", "schedule", b"schedule"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acc", b"acc", "acc_dtype", b"acc_dtype", "axes", b"axes", "dtype", b"dtype", "expect", b"expect", "inputs", b"inputs", "keepdims", b"keepdims", "kind", b"kind", "name", b"name", "out_dtype", b"out_dtype", "schedule", b"schedule", "shape", b"shape"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["acc", b"acc", "axes", b"axes", "cluster", b"cluster", "expect", b"expect", "schedule", b"schedule"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["acc", b"acc", "acc_dtype", b"acc_dtype", "axes", b"axes", "cluster", b"cluster", "dtype", b"dtype", "expect", b"expect", "inputs", b"inputs", "keepdims", b"keepdims", "kind", b"kind", "name", b"name", "out_dtype", b"out_dtype", "schedule", b"schedule", "scope", b"scope", "shape", b"shape"]) -> None: ...
 
 global___Spec = Spec

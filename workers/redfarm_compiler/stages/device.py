@@ -36,6 +36,7 @@ class Partials:
 
     operator: Operator
     written: bool
+    every_thread = False
 
     @property
     def parameters(self) -> dict[str, str]:

@@ -50,7 +50,11 @@ class ThreadStage:
         tiling, slots = self._frame.tiling, self._frame.slots
         each = trips(self._elements) * prod(w.rounds * w.steps for w in self._walks.values())
         each *= 1 if slots.components else tiling.width
-        text = f"each thread folds up to {each} element{'s' * (each != 1)}"
+        text = (
+            f"each thread folds up to {each} elements"
+            if each > 1
+            else "each thread takes an element"
+        )
         outputs = slots.count * trips(slots.turns)
         text += f" for each of {outputs} outputs" if outputs > 1 else ""
         text += f", {tiling.width} to a load" if tiling.width > 1 else ""
