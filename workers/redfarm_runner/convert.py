@@ -1,5 +1,8 @@
 """Conversions between element types: floats round once, to nearest even, and integers wrap."""
 
+from typing import Any
+
+import ml_dtypes
 import numpy as np
 
 from redfarm_model.dtypes import DType
@@ -18,6 +21,10 @@ def convert(values: Array, dtype: DType) -> Array:
         if dtype is DType.BF16:
             values = _sticky_f32(values)
         return values.astype(numpy_dtype(dtype), copy=False)
+
+
+def float_info(dtype: DType) -> "np.finfo[Any]":
+    return ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
 
 
 def bits_of(values: Array) -> Array:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import cast
 
 import pyopencl as cl
 
@@ -74,7 +75,7 @@ class OpenDevice:
         try:
             return _built(program, options)
         except cl.Error as error:
-            log = program.get_build_info(self._device, cl.program_build_info.LOG).strip()
+            log = str(program.get_build_info(self._device, cl.program_build_info.LOG)).strip()
             errors = [line.strip() for line in log.splitlines() if "error" in line.lower()]
             cause = [*errors, str(error).partition("\n")[0]][0]
             message = f"the driver could not build the kernel: {cause}"
@@ -89,7 +90,7 @@ class OpenDevice:
 
     def _build_and_store(self, key: str, program: Program) -> Binary:
         built = self.compile(program.source, program.build_options)
-        data = built.get_info(cl.program_info.BINARIES)[0]
+        data = cast(list[bytes], built.get_info(cl.program_info.BINARIES))[0]
         self._stored.write(key, data)
         return Binary(built, hashlib.sha256(data).hexdigest(), cached=False)
 

@@ -76,7 +76,8 @@ def _suited_to(reduction: Reduction) -> Draw:
 
     def centred(random: Generator, dtype: DType, at: range) -> Array:
         if dtype.is_float:
-            return _unit(random, dtype, len(at)) * 2 - 1
+            values: Array = _unit(random, dtype, len(at)) * 2 - 1
+            return values
         if kind is Kind.ADD and dtype.is_integer:
             return random.integers(-100 if dtype.is_signed else 0, 101, len(at), np.int16)
         return random_bits(random, dtype, len(at))
@@ -84,7 +85,7 @@ def _suited_to(reduction: Reduction) -> Draw:
     def factors(random: Generator, dtype: DType, at: range) -> Array:
         if reduction.acc_dtype.is_integer:
             return random_bits(random, dtype, len(at)) | 1  # a product of odd numbers is never 0
-        values = np.ones(len(at), np.float64 if dtype.is_float else np.int8)
+        values: Array = np.ones(len(at), np.float64 if dtype.is_float else np.int8)
         chosen = _some(random, len(at), min(_FACTORS / terms, 1 if dtype.is_float else 0.5))
         values[chosen] = 2 ** random.uniform(-0.5, 0.5, chosen.size) if dtype.is_float else 2
         if dtype.is_float or dtype.is_signed:

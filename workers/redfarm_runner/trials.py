@@ -126,7 +126,10 @@ def _cases(trial: Trial) -> list[Case]:
 
     if trial.subject == Form.CLUSTERED:
         name = f"sub_group_clustered_reduce_{trial.operation}"
-        return [Case(f"{name}({{x}}, {n}u)", x, folded(n)) for n in powers[1:]]
+        # Every size would take Intel's compiler 10 s, so operations and types share them out.
+        turn = list(_UFUNCS).index(trial.operation) + list(DType).index(DType(trial.dtype))
+        clusters = {size // 2, powers[1 + turn % (len(powers) - 1)]}
+        return [Case(f"{name}({{x}}, {n}u)", x, folded(n)) for n in sorted(clusters)]
     infix = "non_uniform_" if trial.subject == Form.NON_UNIFORM else ""
     return [Case(f"sub_group_{infix}reduce_{trial.operation}({{x}})", x, folded(size))]
 
@@ -138,9 +141,11 @@ def _operands(operation: str, dtype: DType, count: int) -> Array:
         if operation == "mul":
             return random.choice([-2, -1, -0.5, 0.5, 2], count).astype(element)
         largest = 1 << int(np.finfo(element).nmant) - 8
-        values = random.integers(-largest, largest, count).astype(element)
+        values: Array = random.integers(-largest, largest, count).astype(element)
     elif operation in ("and", "or"):
-        bits = np.ones(count, element) << random.integers(0, dtype.bits, count).astype(element)
+        bits: Array = np.ones(count, element) << random.integers(0, dtype.bits, count).astype(
+            element
+        )
         return ~bits if operation == "and" else bits
     else:
         values = np.frombuffer(random.bytes(count * dtype.itemsize), element).copy()

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from math import log2
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from redfarm_model.dtypes import DType
-from redfarm_proto.arrays import Array, numpy_dtype
-from redfarm_runner.convert import convert
+from redfarm_proto.arrays import Array
+from redfarm_runner.convert import convert, float_info
 from redfarm_runner.verify.answers import Bounded
 
 _MANTISSAS_AT_ONCE = 512  # each is at least 1/2, so their product cannot underflow
@@ -21,7 +20,7 @@ class Format:
     """The float type that is folded, and the wider one in which the reference works."""
 
     def __init__(self, dtype: DType, flushes: bool) -> None:
-        info = ml_dtypes.finfo(numpy_dtype(dtype))
+        info = float_info(dtype)
         self.dtype = dtype
         self.wide: type[np.floating[Any]] = np.longdouble if dtype is DType.F64 else np.float64
         self.wide_unit = float(np.finfo(self.wide).eps) / 2

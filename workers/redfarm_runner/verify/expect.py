@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-import ml_dtypes
 import numpy as np
 
 from redfarm_model.dtypes import DType
 from redfarm_proto.arrays import Array, dtype_of
 from redfarm_proto.v1.job_pb2 import Failure
 from redfarm_proto.v1.spec_pb2 import Expectation
-from redfarm_runner.convert import convert
+from redfarm_runner.convert import convert, float_info
 from redfarm_runner.failures import JobFailedError
 from redfarm_runner.verify.answers import Bounded, Exact, element_name, show
 from redfarm_runner.verify.matrix import BLOCK_ELEMENTS
@@ -42,7 +41,7 @@ def check_expectation(
             right = same(band)
             if isinstance(answer, Bounded) and dtype.is_float:
                 # The output and the expected value were each rounded to the output's type.
-                spacing = float(ml_dtypes.finfo(output.dtype).eps)
+                spacing = float(float_info(dtype).eps)
                 right |= _near(got[band], wanted[band], np.nan_to_num(answer.error), spacing)
             yield band, right
 

@@ -43,8 +43,10 @@ class Positions:
 
     def windows(self, width: int, turns: int) -> list[Columns]:
         """Up to `width` columns a row for each turn. With enough turns, they cover every row."""
-        needed = -(-self._count // width)
-        if needed <= turns:
+        if width * turns >= self._count:
+            # Narrow ones if they can be afforded: an element that is read in place of another
+            # hides when both are in one window.
+            width = min(width, -(-self._count // min(turns, 32)))
             starts = range(0, self._count, width)
             return [self._scattered(at, min(width, self._count - at), 0) for at in starts]
         step = width * turns
@@ -55,8 +57,9 @@ class Positions:
 
     def _scattered(self, start: int, width: int, row_step: int) -> Columns:
         def columns(rows: Array) -> Array:
-            numbers: Array = (start + rows * row_step + np.arange(width)) % self._count
-            return numbers * self._stride % self._count
+            numbers = (start + rows * row_step + np.arange(width)) % self._count
+            scattered: Array = numbers * self._stride % self._count
+            return scattered
 
         return columns
 

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from math import inf, isqrt, nan
 
-import ml_dtypes
 import numpy as np
 
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
 from redfarm_model.schedule import Schedule
-from redfarm_proto.arrays import Array, numpy_dtype
-from redfarm_runner.convert import bits_of, convert
+from redfarm_proto.arrays import Array
+from redfarm_runner.convert import bits_of, convert, float_info
 from redfarm_runner.generate import random_bits
 from redfarm_runner.verify.answers import show
 from redfarm_runner.verify.matrix import Block
@@ -107,7 +106,8 @@ class Probes:
         if self._dtype.is_float:
             pairs.append((-0.0, 0.0))
         pairs += [(end, 0 if abs(end) < 1 else 1) for end in ends] + [(end, end) for end in ends]
-        pairs = [each for a, b in pairs for each in ([(a, b)] if a is b else [(a, b), (b, a)])]
+        # Both ways round, so that one list serves min and max. By repr, since -0.0 == 0.0.
+        pairs = list({repr(each): each for a, b in pairs for each in ((a, b), (b, a))}.values())
         background, value = next((pair for pair in pairs if self._shows(*pair)), pairs[0])
         yield from self._sweep(background, value)
         plain = self._element(background)
@@ -137,7 +137,7 @@ class Probes:
         self, pairs: list[tuple[float, float]], acc: Array | None = None
     ) -> Iterator[Planted]:
         for number, (background, value) in enumerate(pairs):
-            if self._turns(len(pairs)) > _FEWEST_TURNS and background is not value:
+            if self._turns(len(pairs)) > _FEWEST_TURNS:
                 yield self._planted(background, value, self._positions.last())
             yield self._planted(background, value, self._positions.edge(number + 1), acc)
 
@@ -170,7 +170,7 @@ class Probes:
             return [2]  # true, though it shares no bit with 1
         if self._dtype.is_integer:
             return [self._dtype.signed.integer_range[0], self._dtype.signed.integer_range[-1]]
-        subnormal = float(ml_dtypes.finfo(numpy_dtype(self._dtype)).smallest_subnormal)
+        subnormal = float(float_info(self._dtype).smallest_subnormal)
         return [nan, inf, -inf] + ([] if self._reference.flushes else [subnormal])
 
     def _element(self, value: float) -> Array:
@@ -239,9 +239,9 @@ def _size(block: Block) -> int:
 
 def _whole_range(dtype: DType) -> float:
     """Up to here, a float holds every whole number. An integer wraps, and so loses no change."""
-    return 2 / float(ml_dtypes.finfo(numpy_dtype(dtype)).eps) if dtype.is_float else inf
+    return 2 / float(float_info(dtype).eps) if dtype.is_float else inf
 
 
 def _doublings(dtype: DType) -> int:
     """How many factors of 2 the type holds, with room for `acc`."""
-    return int(ml_dtypes.finfo(numpy_dtype(dtype)).maxexp if dtype.is_float else dtype.bits) - 4
+    return int(float_info(dtype).maxexp if dtype.is_float else dtype.bits) - 4

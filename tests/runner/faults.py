@@ -1,0 +1,99 @@
+"""Faults to plant in real kernels. They run in a helper process, which holds the driver."""
+
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from redfarm_compiler import lower
+from redfarm_model.layout import layout_from_fields
+from redfarm_model.program import Role
+from redfarm_proto.v1.job_pb2 import JobRequest
+from redfarm_runner.job import run_job
+
+ELEMENT = r"\bx\[([^\[\]]+)\]"
+
+# Everything here that depends on the compiler's wording: fault -> (pattern, replacement).
+SOURCE_EDITS = {
+    "identity is zero": (r"-INFINITY", "0.0f"),
+    "identity is finite": (r"-INFINITY", "-FLT_MAX"),
+    "acc twice": (r"\bacc\[([^\[\]]+)\]", r"(2 * acc[\1])"),
+    "acc ignored": (r"\bacc\[([^\[\]]+)\]", "(-INFINITY)"),
+    "NaN ignored": (ELEMENT, r"(isnan(x[\1]) ? -INFINITY : x[\1])"),
+    "zero's sign lost": (ELEMENT, r"(x[\1] == 0 ? 0.0f : x[\1])"),
+    "misreads element 37": (ELEMENT, r"x[(\1) == 37 ? 38 : (\1)]"),
+    "wrong at 12345": (ELEMENT, r"(x[\1] == 12345 ? 0 : x[\1])"),
+    "syntax error": (r"\bkernel void\b", "kernel void void"),
+}
+
+
+def edited(fault, reduction, schedule, target):
+    # One element a load, so that the edits find every read.
+    rank = len(reduction.shape)
+    layout = layout_from_fields({"thread_tile": [1] * (rank - 1) + [8]})
+    program = lower(reduction, replace(schedule, layout=layout), target)
+    source, count = re.subn(*SOURCE_EDITS[fault], program.source)
+    assert count, f"the edit for '{fault}' no longer applies"
+    return replace(program, source=source)
+
+
+def without_tail(reduction, schedule, target):
+    """The kernel for a vector that is one element shorter."""
+    shape = (reduction.shape[0] - 1,)
+    shorter = replace(reduction, shape=shape, inputs=(replace(reduction.inputs[0], shape=shape),))
+    return lower(shorter, schedule, target)
+
+
+def without_last_group(reduction, schedule, target):
+    program = lower(reduction, schedule, target)
+    *earlier, last = program.launches
+    assert last.global_size > last.local_size
+    last = replace(last, global_size=last.global_size - last.local_size)
+    return replace(program, launches=(*earlier, last))
+
+
+def without_first_launch(reduction, schedule, target):
+    program = lower(reduction, replace(schedule, split=4), target)
+    assert len(program.launches) == 2
+    return replace(program, launches=program.launches[1:])
+
+
+def windowed(reduction, schedule, target):
+    """No fault: a matrix's row sums, as a launch for each half of the rows."""
+    (rows, columns), x = reduction.shape, reduction.inputs[0]
+    shape = (rows // 2, columns)
+    half = lower(
+        replace(reduction, shape=shape, inputs=(replace(x, shape=shape),)), schedule, target
+    )
+    buffers, launches = [], []
+    for part in range(2):
+        for b in half.buffers:
+            start = part * b.count if b.role in (Role.INPUT, Role.OUTPUT) else 0
+            buffers.append(replace(b, name=f"{b.name}{part}", start=start))
+        for launch in half.launches:
+            names = tuple(f"{a}{part}" if isinstance(a, str) else a for a in launch.arguments)
+            launches.append(replace(launch, arguments=names))
+    return replace(half, buffers=tuple(buffers), launches=tuple(launches))
+
+
+PROGRAM_EDITS = {
+    "dropped tail": without_tail,
+    "missing store": without_last_group,
+    "scratch unwritten": without_first_launch,
+    "windows": windowed,
+    "none": lower,
+}
+
+
+@cache
+def opened(device_id):
+    from redfarm_runner.device import open_device
+
+    return open_device(device_id)
+
+
+def run_with(fault, device_id, request):
+    """Takes and returns serialised messages."""
+    faulty = PROGRAM_EDITS.get(fault) or (lambda *arguments: edited(fault, *arguments))
+    job = JobRequest.FromString(request)
+    return run_job(opened(device_id), job, {}, Path("unused"), lower=faulty).SerializeToString()
