@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements.lock
 UV := $(BIN)/python scripts/run_uv.py
-INSTALL := $(UV) pip install --quiet --python $(BIN)/python
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 COMPILE := $(UV) pip compile pyproject.toml --all-extras --group dev --universal \
 	--python-version 3.11 --quiet --custom-compile-command "make lock"
 DEMO := $(BIN)/redfarm run examples/row_sum.yaml
@@ -14,6 +14,8 @@ DEMO := $(BIN)/redfarm run examples/row_sum.yaml
 .NOTPARALLEL:
 # The demo runs embedded, even for someone who has a farm.
 unexport REDFARM_SERVER
+# Tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Runs the example on this machine. Where Intel's runtime has no wheel, PoCL 7 stands in.
 demo: $(BIN)/uv
