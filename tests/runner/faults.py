@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from redfarm_compiler import lower
@@ -34,6 +34,15 @@ def edited(fault, reduction, schedule, target):
     program = lower(reduction, replace(schedule, layout=layout), target)
     source, count = re.subn(*SOURCE_EDITS[fault], program.source)
     assert count, f"the edit for '{fault}' no longer applies"
+    return replace(program, source=source)
+
+
+def with_stores(value, reduction, schedule, target):
+    """Stores `value`, in which {right} is the right result, in place of each output."""
+    program = lower(reduction, schedule, target)
+    stored = r"\1 = " + value.format(right=r"(\2)") + ";"
+    source, count = re.subn(r"(\boutput\[[^;]+\]) = ([^;]+);", stored, program.source)
+    assert count, "the edit of the stores no longer applies"
     return replace(program, source=source)
 
 
@@ -80,6 +89,12 @@ PROGRAM_EDITS = {
     "dropped tail": without_tail,
     "missing store": without_last_group,
     "scratch unwritten": without_first_launch,
+    "one lane is right": partial(with_stores, "get_local_id(0) == 0 ? {right} : 0"),
+    "lane 5 rounds otherwise": partial(
+        with_stores,
+        "get_local_id(0) == 5 && {right} != rint({right}) && isnormal({right})"
+        " ? nextafter({right}, 0.0f) : {right}",
+    ),
     "windows": windowed,
     "none": lower,
 }

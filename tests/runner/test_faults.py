@@ -134,3 +134,18 @@ def test_buffers_may_be_unaligned_windows_of_a_tensor(run, best_device):
     result = run("windows", best_device, request_for("add", "i32", x.shape, [1], x=x)).result
     assert result.verified
     assert array_from(result.outputs["output"]).tolist() == x.sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize("scope", ["subgroup", "workgroup"])
+def test_a_result_that_only_one_lane_receives_is_caught(run, best_device, scope):
+    request = request_for("add", "i32", [16], x="zeros", scope=scope)
+    assert run("none", best_device, request).result.verified
+    outcome = run("one lane is right", best_device, request)
+    assert_caught(outcome, on="the probe 'all ones': output[1] is 0, but should be 16")
+
+
+def test_threads_of_a_group_must_agree_even_within_the_bound(run, best_device):
+    request = request_for("add", "f32", [16], x="uniform", scope="subgroup")
+    outcome = run("lane 5 rounds otherwise", best_device, request)
+    assert_caught(outcome, on="the job's input: output[5] is")
+    assert "but output[0], of the same group, is" in outcome.failure.message

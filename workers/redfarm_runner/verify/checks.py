@@ -3,8 +3,6 @@
 import zlib
 from collections.abc import Mapping
 
-import numpy as np
-
 from redfarm_model.reduction import OUTPUT, AccForm
 from redfarm_proto.arrays import Array, bytes_of
 from redfarm_proto.v1.job_pb2 import Failure
@@ -13,7 +11,8 @@ from redfarm_runner.executable import ACC, Executable
 from redfarm_runner.failures import JobFailedError
 from redfarm_runner.memory import aligned_empty
 from redfarm_runner.verify import probes
-from redfarm_runner.verify.answers import element_name, show
+from redfarm_runner.verify.answers import Exact, show
+from redfarm_runner.verify.holders import first_wrong
 from redfarm_runner.verify.patterns import Canvas, Dense, Probe
 from redfarm_runner.verify.reference import Answers, Reference
 
@@ -86,17 +85,24 @@ class Verifier:
     def _check(self, answers: Answers, data: str) -> Mapping[str, Array]:
         self._executable.launch()
         outputs = self._executable.read()
-        output = outputs[OUTPUT]
+        holders = self.reference.holders
+        table = holders.table(outputs[OUTPUT])
+
+        def wrong(holder: int, row: int, reason: str) -> JobFailedError:
+            found = f"{holders.name(holder, row)} is {show(table[holder, row])}"
+            message = f"wrong result on {data}: {found}, but {reason}"
+            return JobFailedError(Failure.WRONG_RESULT, message)
+
         for rows, answer in answers:
-            got = output.reshape(-1)[rows.start : rows.stop]
-            right = answer.accepts(got)
+            right = answer.accepts(table[:, rows.start : rows.stop])
             if not right.all():
-                row = int(np.argmin(right))
-                raise JobFailedError(
-                    Failure.WRONG_RESULT,
-                    f"wrong result on {data}: {element_name(rows[row], output.shape)} is "
-                    f"{show(got[row])}, but should be {answer.describe(row)}",
-                )
+                holder, row = first_wrong(right, rows.start)
+                raise wrong(holder, row, f"should be {answer.describe(row - rows.start)}")
+        # A float sum has many right values, but the threads of a group must share one.
+        if len(table) > 1 and not (same := Exact(table[0]).accepts(table)).all():
+            holder, row = first_wrong(same)
+            first = f"{holders.name(0, row)}, of the same group, is {show(table[0, row])}"
+            raise wrong(holder, row, first)
         return outputs
 
 

@@ -10,7 +10,8 @@ from redfarm_proto.v1.job_pb2 import Failure
 from redfarm_proto.v1.spec_pb2 import Expectation
 from redfarm_runner.convert import convert, float_info
 from redfarm_runner.failures import JobFailedError
-from redfarm_runner.verify.answers import Bounded, Exact, element_name, show
+from redfarm_runner.verify.answers import Bounded, Exact, show
+from redfarm_runner.verify.holders import first_wrong
 from redfarm_runner.verify.matrix import BLOCK_ELEMENTS
 from redfarm_runner.verify.reference import Reference
 
@@ -23,18 +24,23 @@ def check_expectation(
     tensors: Mapping[str, Array],
 ) -> None:
     """Raises JobFailedError at the first element that is not as expected."""
-    dtype, got = dtype_of(output.dtype), output.reshape(-1)
-    wanted = np.broadcast_to(wanted.reshape(-1), got.shape)
-    starts = range(0, got.size, BLOCK_ELEMENTS)
+    dtype, holders = dtype_of(output.dtype), reference.holders
+    got = holders.table(output)
+    wanted = holders.table(wanted) if wanted.size > 1 else wanted.reshape(1, -1)
+    wanted = np.broadcast_to(wanted, got.shape)
+    starts = range(0, got.shape[1], BLOCK_ELEMENTS)
     bands = [slice(start, start + BLOCK_ELEMENTS) for start in starts]
 
     def same(band: slice) -> Array:
-        return Exact(convert(wanted[band], dtype)).accepts(got[band])
+        return Exact(convert(wanted[:, band], dtype)).accepts(got[:, band])
+
+    def near(band: slice, atol: float | Array, rtol: float) -> Array:
+        return _near(got[:, band], wanted[:, band], atol, rtol)
 
     def verdicts() -> Iterator[tuple[slice, Array]]:
         if expect.HasField("rtol") or expect.HasField("atol"):
             for band in bands:
-                yield band, same(band) | _near(got[band], wanted[band], expect.atol, expect.rtol)
+                yield band, same(band) | near(band, expect.atol, expect.rtol)
             return
         for rows, answer in reference.answers(tensors):
             band = slice(rows.start, rows.stop)
@@ -42,18 +48,17 @@ def check_expectation(
             if isinstance(answer, Bounded) and dtype.is_float:
                 # The output and the expected value were each rounded to the output's type.
                 spacing = float(float_info(dtype).eps)
-                right |= _near(got[band], wanted[band], np.nan_to_num(answer.error), spacing)
+                right |= near(band, np.nan_to_num(answer.error), spacing)
             yield band, right
 
     if all(same(band).all() for band in bands):
         return
     for band, right in verdicts():
         if not right.all():
-            at = band.start + int(np.argmin(right))
+            at = first_wrong(right, band.start)
             raise JobFailedError(
                 Failure.UNEXPECTED_RESULT,
-                f"{element_name(at, output.shape)} is {show(got[at])}, but the spec expects "
-                f"{show(wanted[at])}",
+                f"{holders.name(*at)} is {show(got[at])}, but the spec expects {show(wanted[at])}",
             )
 
 

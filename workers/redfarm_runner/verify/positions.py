@@ -80,4 +80,8 @@ def _edges(matrix: Matrix, schedule: Schedule) -> list[int]:
                 offset = index * prod(view[d + 1 :])
                 offsets += [offset - 1, offset]
     inside = [offset for offset in offsets if offset < matrix.rows * matrix.columns]
-    return list(dict.fromkeys([matrix.columns - 1, 0, *map(matrix.column_at, inside)]))
+    columns = [matrix.columns - 1, 0, *map(matrix.column_at, inside)]
+    if not layout and (lanes := schedule.subgroup_size):  # a thread scope: a column is a thread
+        starts = range(lanes, matrix.columns, lanes)
+        columns += [column for at in (*starts[-1:], *starts[:32]) for column in (at - 1, at)]
+    return list(dict.fromkeys(columns))

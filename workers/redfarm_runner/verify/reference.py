@@ -12,6 +12,7 @@ from redfarm_proto.arrays import Array
 from redfarm_runner.convert import convert
 from redfarm_runner.verify.answers import Answer
 from redfarm_runner.verify.arithmetic import FloatProduct, FloatSum, Format
+from redfarm_runner.verify.holders import Holders
 from redfarm_runner.verify.matrix import Matrix
 from redfarm_runner.verify.operators import FloatExtreme, IntegerFold, Operator
 
@@ -22,7 +23,8 @@ class Reference:
     """`depth` is the plan's fold depth, or None for data whose every partial sum is exact."""
 
     def __init__(self, reduction: Reduction, depth: int | None, flushes: bool = False) -> None:
-        self.reduction = reduction
+        self.holders = Holders(reduction)
+        self.reduction = reduction = reduction.grouped
         self.matrix = Matrix(reduction.shape, reduction.axes)
         self.flushes = flushes and reduction.acc_dtype is not DType.F64
         self._operator = _operator(reduction.kind, reduction.acc_dtype, depth, self.flushes)
