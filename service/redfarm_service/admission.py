@@ -3,13 +3,17 @@
 import logging
 from dataclasses import dataclass
 
+from google.protobuf.message import Message
+
 from redfarm_artifacts.tensors import TensorStore
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.limits import Limits
 from redfarm_model.reduction import Reduction
 from redfarm_proto.specs import read_spec
 from redfarm_proto.tensors import nbytes_of, stored_tensors
-from redfarm_proto.v1.job_pb2 import Job, JobRequest
+from redfarm_proto.v1.farm_pb2 import CompileRequest
+from redfarm_proto.v1.job_pb2 import Job, JobRequest, Kernel
+from redfarm_service.compiling import compile_spec
 from redfarm_service.routing import choose_routes
 from redfarm_store.calls import Calls
 from redfarm_store.database import StoreError
@@ -52,12 +56,13 @@ class Admission:
             log.warning("job %s waits for the sweeper's call: %s", job_id, error)
         return self.jobs.get(job_id)
 
+    def compile(self, request: CompileRequest) -> Kernel:
+        """Refuses what a submit would, but looks for no device and no stored tensor."""
+        _check_message(request, name=request.spec.name, target=request.target)
+        return compile_spec(request.spec, request.target, self.limits)
+
     def _check(self, request: JobRequest) -> Reduction:
-        if has_unknown_fields(request):
-            raise SpecError("the job has fields that this farm does not know; upgrade the farm")
-        for field, text in (("name", request.spec.name), ("device", request.device)):
-            if len(text) > MAX_TEXT:
-                raise SpecError(f"{field} is past the limit of {MAX_TEXT:,} characters", field)
+        _check_message(request, name=request.spec.name, device=request.device)
         if request.samples > MAX_SAMPLES:
             raise SpecError(f"samples is past the limit of {MAX_SAMPLES:,}", "samples")
         if not 0 <= request.timeout_seconds <= self.limits.job_seconds:
@@ -75,6 +80,14 @@ class Admission:
                     _field_holding(request, tensor.digest),
                 )
         return reduction
+
+
+def _check_message(request: Message, **texts: str) -> None:
+    if has_unknown_fields(request):
+        raise SpecError("the job has fields that this farm does not know; upgrade the farm")
+    for field, text in texts.items():
+        if len(text) > MAX_TEXT:
+            raise SpecError(f"{field} is past the limit of {MAX_TEXT:,} characters", field)
 
 
 def _field_holding(request: JobRequest, digest: str) -> str:

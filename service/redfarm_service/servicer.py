@@ -12,7 +12,7 @@ from redfarm_model.errors import SpecError
 from redfarm_proto.tensors import CHUNK_BYTES
 from redfarm_proto.v1 import farm_pb2 as farm
 from redfarm_proto.v1.farm_pb2_grpc import FarmServicer
-from redfarm_proto.v1.job_pb2 import Job
+from redfarm_proto.v1.job_pb2 import Job, Kernel
 from redfarm_service.admission import Admission
 from redfarm_service.statuses import Context, statuses
 from redfarm_service.watchers import Watchers
@@ -37,10 +37,11 @@ class FarmService(FarmServicer):
         self._registry: Registry = admission.registry
         self._tensors: TensorStore = admission.tensors
         self._watchers = watchers
-        # Apart, so that neither a crowd of watchers nor slow transfers hold up other calls.
+        # Apart, so that no crowd of watchers, slow transfer or long compile holds up other calls.
         self._requests = _Threads(8)
         self._watches = _Threads(2)
         self._transfers = _Threads(8)
+        self._compiles = _Threads(2)
 
     async def Submit(self, request: farm.SubmitRequest, context: Context) -> Job:
         async with statuses(context):
@@ -120,6 +121,10 @@ class FarmService(FarmServicer):
             with await self._transfers.run(self._tensors.open, request.digest) as file:
                 while data := await self._transfers.run(file.read, CHUNK_BYTES):
                     yield farm.Chunk(data=data)
+
+    async def Compile(self, request: farm.CompileRequest, context: Context) -> Kernel:
+        async with statuses(context):
+            return await self._compiles.run(self._admission.compile, request)
 
     def _page(self, request: farm.ListJobsRequest) -> farm.ListJobsResponse:
         token = request.page_token

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from hashlib import sha256
 
+from google.protobuf.message import Message
+
 from redfarm_proto.tensors import stored_tensors
 from redfarm_proto.v1.job_pb2 import Failure, Job, JobRequest, Outcome
 from redfarm_store.database import FORMAT
@@ -26,9 +28,9 @@ def retry_key(request_id: str) -> str:
     return sha256(f"{ANONYMOUS}\0{request_id}".encode()).hexdigest() if request_id else ""
 
 
-def has_unknown_fields(request: JobRequest) -> bool:
+def has_unknown_fields(request: Message) -> bool:
     """Whether a later release wrote it. Ignoring a field could change what is computed."""
-    known = JobRequest()
+    known = type(request)()
     known.CopyFrom(request)
     known.DiscardUnknownFields()
     return known.ByteSize() != request.ByteSize()

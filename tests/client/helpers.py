@@ -30,6 +30,25 @@ def cli(*arguments, cwd=None, **environment):
     )
 
 
+def python_without(modules, code, *arguments, cwd=None, **environment):
+    """Runs `code` in a process in which these top-level modules cannot be imported."""
+    start = f"import sys; sys.modules.update(dict.fromkeys({sorted(modules)})); {code}"
+    return subprocess.run(
+        [sys.executable, "-c", start, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env=os.environ | environment,
+        timeout=200,
+    )
+
+
+def one_line(finished, status):
+    assert (finished.returncode, finished.stdout) == (status, "")
+    [line] = finished.stderr.splitlines()
+    return line
+
+
 def records(stdout):
     def refuse(constant):
         raise AssertionError(f"{constant} is not JSON")

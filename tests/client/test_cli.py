@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import redfarm
-from tests.client.helpers import COMMAND, ENDLESS, EXAMPLES, cli, dead_address, records
+from tests.client.helpers import COMMAND, ENDLESS, EXAMPLES, cli, dead_address, one_line, records
 
 ROWS = "kind: add\ndtype: i32\nshape: [2, 2]\naxes: [1]\ninputs:\n  x: {values: [1, 2, 3, 4]}\n"
 FROM_FILE = ROWS.replace("values: [1, 2, 3, 4]", "file: NAME")
@@ -25,12 +25,6 @@ BAD_FILES = [
     (FROM_FILE.replace("NAME", "pickled.npy"), "6: inputs.x.file: "),
     (ROWS + '"\\e[2J": 1\n', "7: unknown field '\\x1b[2j'"),
 ]
-
-
-def one_line(finished, status):
-    assert (finished.returncode, finished.stdout) == (status, "")
-    [line] = finished.stderr.splitlines()
-    return line
 
 
 @pytest.fixture

@@ -13,7 +13,13 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from redfarm_model.errors import SpecError
 from redfarm_proto.tensors import CHUNK_BYTES, digest_of
-from redfarm_proto.v1.farm_pb2 import JobRef, ListJobsRequest, TensorRef, UploadRequest
+from redfarm_proto.v1.farm_pb2 import (
+    CompileRequest,
+    JobRef,
+    ListJobsRequest,
+    TensorRef,
+    UploadRequest,
+)
 from redfarm_proto.v1.job_pb2 import Job, JobRequest
 from redfarm_proto.v1.spec_pb2 import Tensor
 from redfarm_service.server import check_host
@@ -120,6 +126,40 @@ def test_a_job_that_no_device_can_take_is_refused(stub):
     ]:
         assert message in refusal(StatusCode.FAILED_PRECONDITION, submit, stub, job).details()
     assert listed(stub) == before
+
+
+def test_compile_needs_no_worker_and_no_upload(stub):
+    before = listed(stub)
+    kernel = stub.Compile(CompileRequest(spec=on_tensor("0" * 64).spec, target="amd-gfx942"))
+    assert "amd-gfx942" in kernel.source
+    assert (kernel.recipe.version, kernel.plan.kind) == (1, "add")
+    assert kernel.recipe.launches[0].kernel in kernel.source
+    assert listed(stub) == before
+
+
+@pytest.mark.parametrize(
+    ("job", "target", "field", "message"),
+    [
+        (job_request(dtype="f33"), "mali", "dtype", "f33"),
+        (job_request(shape=[1] * 5), "mali", "shape", "rank limit is 4"),
+        (job_request(name="n" * 1001), "mali", "name", "1,000"),
+        (job_request(dtype="f64"), "mali", "dtype", "mali has no f64"),
+        (job_request(), "", "target", "choose from nvidia-sm90"),
+        (job_request(), "t" * 1001, "target", "1,000"),
+    ],
+    ids=range(6),
+)
+def test_compile_refuses_as_submit_does(stub, job, target, field, message):
+    request = CompileRequest(spec=job.spec, target=target)
+    error = refusal(StatusCode.INVALID_ARGUMENT, stub.Compile, request)
+    assert message in error.details()
+    assert dict(error.trailing_metadata())["redfarm-field"] == field
+
+
+def test_compile_refuses_a_field_from_a_later_release(stub):
+    request = CompileRequest(spec=job_request().spec, target="mali")
+    request.spec.MergeFromString(b"\xf8\x7f\x01")
+    assert "upgrade" in refusal(StatusCode.INVALID_ARGUMENT, stub.Compile, request).details()
 
 
 def test_stored_tensors_must_exist_at_the_right_size(stub):

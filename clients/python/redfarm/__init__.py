@@ -16,6 +16,7 @@ __all__ = [
     "Job",
     "JobError",
     "JobInfo",
+    "Kernel",
     "NotFoundError",
     "Plan",
     "Result",
@@ -32,7 +33,7 @@ __all__ = [
 if TYPE_CHECKING:
     from redfarm.farm import Farm, Job, connect, local
     from redfarm.files import load
-    from redfarm.results import Device, JobInfo, Plan, Result, Timings
+    from redfarm.results import Device, JobInfo, Kernel, Plan, Result, Timings
     from redfarm.spec import Spec
 
     __version__: str
@@ -40,7 +41,7 @@ else:
     # These are imported on first use, so that the command line starts without NumPy or gRPC.
     _MODULES = {
         **dict.fromkeys(("Farm", "Job", "connect", "local"), "farm"),
-        **dict.fromkeys(("Device", "JobInfo", "Plan", "Result", "Timings"), "results"),
+        **dict.fromkeys(("Device", "JobInfo", "Kernel", "Plan", "Result", "Timings"), "results"),
         "load": "files",
         "Spec": "spec",
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from redfarm.spec import Checked
-from redfarm_proto.v1.job_pb2 import Device, Job, JobRequest
+from redfarm_proto.v1.job_pb2 import Device, Job, JobRequest, Kernel
 
 FINAL_STATES = (Job.SUCCEEDED, Job.FAILED, Job.CANCELLED)
 
@@ -12,6 +12,9 @@ FINAL_STATES = (Job.SUCCEEDED, Job.FAILED, Job.CANCELLED)
 class Backend(Protocol):
     def submit(self, spec: Checked, options: JobRequest) -> Job:
         """Is done with the spec's data by the time it returns. `options` has no spec yet."""
+
+    def compile(self, spec: Checked, target: str) -> Kernel:
+        """Reads none of the spec's data."""
 
     def get(self, job_id: str) -> Job: ...
 

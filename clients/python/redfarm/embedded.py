@@ -25,7 +25,7 @@ from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.limits import DEFAULT_LIMITS
 from redfarm_proto.routing import NoDeviceError, capable_devices
 from redfarm_proto.tensors import stored_tensors
-from redfarm_proto.v1.job_pb2 import Device, Failure, Job, JobRequest, Outcome
+from redfarm_proto.v1.job_pb2 import Device, Failure, Job, JobRequest, Kernel, Outcome
 
 if TYPE_CHECKING:
     from redfarm_runner.supervisor import Runner
@@ -40,9 +40,20 @@ class _Entry:
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
+def has_runner() -> bool:
+    return all(map(find_spec, ("pyopencl", "platformdirs")))
+
+
+def compile_here(spec: Checked, target: str) -> Kernel:
+    """The front end's own function, which needs no extra."""
+    from redfarm_service.compiling import compile_spec
+
+    return compile_spec(spec.message, target)
+
+
 class Embedded:
     def __init__(self) -> None:
-        if not all(map(find_spec, ("pyopencl", "platformdirs"))):
+        if not has_runner():
             raise UnavailableError(
                 "embedded runs need the 'local' extra; name a farm, or in a clone of redfarm run: "
                 'pip install ".[local]"'
@@ -83,6 +94,9 @@ class Embedded:
             self._queue_for(capable).append(entry)
             self._changed.notify_all()
         return job
+
+    def compile(self, spec: Checked, target: str) -> Kernel:
+        return compile_here(spec, target)
 
     def get(self, job_id: str) -> Job:
         return self._entry(job_id).job

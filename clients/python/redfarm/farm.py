@@ -11,9 +11,18 @@ import numpy as np
 
 from redfarm.backend import FINAL_STATES, Backend
 from redfarm.errors import JobError
-from redfarm.results import Device, JobInfo, Result, device_from, info_from, result_from
+from redfarm.results import (
+    Device,
+    JobInfo,
+    Kernel,
+    Result,
+    device_from,
+    info_from,
+    kernel_from,
+    result_from,
+)
 from redfarm.scalars import Place, flag, integer, label, real, shown
-from redfarm.spec import Spec, check
+from redfarm.spec import Checked, Spec, check
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.arrays import Array, array_from
 from redfarm_proto.tensors import nbytes_of
@@ -85,17 +94,14 @@ class Farm:
         The data has been taken by the time this returns, so the caller may then change it.
         """
         options = _options(device, verify, samples, timeout)
-        place = Place(borrows=True)
-        if isinstance(spec, Spec):
-            checked = check(fields, place, base=spec._checked) if fields else spec._checked
-        elif isinstance(spec, Mapping | None):
-            checked = check({**(spec or {}), **fields}, place)
-        else:
-            raise SpecError(
-                f"submit takes one spec or a mapping of its fields, not {shown(spec)}; "
-                "for a file, submit each spec of redfarm.load(path)"
-            )
-        return Job(self, self._backend.submit(checked, options))
+        return Job(self, self._backend.submit(_checked(spec, fields, "submit"), options))
+
+    def compile(
+        self, spec: Spec | Mapping[str, Any] | None = None, *, target: str, **fields: Any
+    ) -> Kernel:
+        """The kernel for a named target, such as 'nvidia-sm90'. No device is used."""
+        checked = _checked(spec, fields, "compile")
+        return kernel_from(self._backend.compile(checked, label(target, Place("target"))))
 
     def job(self, job_id: str) -> "Job":
         """Rejoins a job by its id, or raises NotFoundError."""
@@ -181,6 +187,18 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.name!r}>"
+
+
+def _checked(spec: object, fields: Mapping[str, Any], method: str) -> Checked:
+    place = Place(borrows=True)
+    if isinstance(spec, Spec):
+        return check(fields, place, base=spec._checked) if fields else spec._checked
+    if isinstance(spec, Mapping | None):
+        return check({**(spec or {}), **fields}, place)
+    raise SpecError(
+        f"{method} takes one spec or a mapping of its fields, not {shown(spec)}; "
+        f"for a file, {method} each spec of redfarm.load(path)"
+    )
 
 
 def _options(

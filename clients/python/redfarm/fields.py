@@ -50,6 +50,20 @@ def _layout(value: object, place: Place) -> dict[str, tuple[int, ...]]:
     return {name: integers(sizes, place.at(name)) for name, sizes in given.items()}
 
 
+def _cluster(value: object, place: Place) -> dict[str, int]:
+    if not isinstance(value, Mapping):
+        try:
+            return {"size": integer(value, place)}
+        except SpecError:
+            raise place.expected(
+                "a size, or a mapping such as {size: 4, stride: 2}", value
+            ) from None
+    given = entries(value, place, ("size", "stride"), "cluster field")
+    if "size" not in given:
+        raise place.error("it has no 'size'; add one, such as size: 4")
+    return {name: integer(number, place.at(name)) for name, number in given.items()}
+
+
 _SOURCES: dict[str, Reader] = {"values": read_values, "file": read_npy}
 _GENERATOR: dict[str, Reader] = {
     "generate": lambda value, place: text(value, place).lower(),
@@ -107,6 +121,8 @@ FIELDS = {
     "shape": Field(integers, "shape"),
     "axes": Field(integers, "axes.values"),
     "keepdims": Field(flag, "keepdims"),
+    "scope": Field(text, "scope"),
+    "cluster": Field(_cluster, "cluster"),
     "inputs": Field(_inputs),
     "acc": Field(_tensor),
     "acc_dtype": Field(_dtype, "acc_dtype"),

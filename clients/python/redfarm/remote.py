@@ -18,7 +18,7 @@ from redfarm.spec import Checked
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.tensors import digest_of
 from redfarm_proto.v1 import farm_pb2, farm_pb2_grpc
-from redfarm_proto.v1.job_pb2 import Device, Job, JobRequest
+from redfarm_proto.v1.job_pb2 import Device, Job, JobRequest, Kernel
 
 Reply = TypeVar("Reply")
 Code = grpc.StatusCode
@@ -69,6 +69,10 @@ class Remote:
             with suppress(grpc.RpcError, FarmError):
                 self.cancel(self._stub.Submit(request, timeout=1).id)
             raise
+
+    def compile(self, spec: Checked, target: str) -> Kernel:
+        request = farm_pb2.CompileRequest(spec=spec.message, target=target)
+        return self._call(self._stub.Compile, request)
 
     def get(self, job_id: str) -> Job:
         return self._call(self._stub.Get, farm_pb2.JobRef(id=job_id))

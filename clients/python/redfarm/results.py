@@ -59,6 +59,16 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Kernel:
+    """Compiled, but neither run nor verified."""
+
+    source: str = field(repr=False)
+    recipe: Mapping[str, Any] = field(repr=False)
+    """How to launch `source` without redfarm."""
+    plan: Plan
+
+
+@dataclass(frozen=True)
 class Timings:
     kernel_ms: float
     """The median of `samples_ms`; each covers all the launches."""
@@ -133,16 +143,20 @@ def info_from(job: job_pb2.Job) -> JobInfo:
     return _copy(JobInfo, job, status=status, error=job.failure.message, **times)
 
 
+def kernel_from(message: job_pb2.Kernel) -> Kernel:
+    return Kernel(message.source, _recipe(message.recipe), _plan(message.plan))
+
+
 def result_from(job: job_pb2.Job, fetch: Callable[[spec_pb2.Tensor], Array]) -> Result:
-    result, kernel = job.result, job.result.kernel
+    result, kernel = job.result, kernel_from(job.result.kernel)
     return Result(
         job_id=job.id,
         name=job.name,
         outputs={name: fetch(tensor) for name, tensor in sorted(result.outputs.items())},
         verified=result.verified,
         source=kernel.source,
-        recipe=_recipe(kernel.recipe),
-        plan=_plan(kernel.plan),
+        recipe=kernel.recipe,
+        plan=kernel.plan,
         timings=_copy(Timings, result.timings),
         device=device_from(result.device),
     )

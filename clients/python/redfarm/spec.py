@@ -87,8 +87,20 @@ class Spec:
         return self._checked.origin
 
     def __repr__(self) -> str:
-        what = f"{self.kind} of {format_shape(self.shape)} {self.dtype} over {list(self.axes)}"
-        return f"<Spec {self.name!r}: {what}>"
+        return f"<Spec {self.name!r}: {summary(self)}>"
+
+
+def summary(spec: Spec) -> str:
+    """What is computed, in a few words."""
+    threads = spec._checked.reduction.threads
+    if threads is None:
+        over = f"axis {spec.axes[0]}" if len(spec.axes) == 1 else f"axes {list(spec.axes)}"
+    elif threads.subgroup_size is None:
+        over = "a work-group"
+    else:
+        over = f"clusters of {threads.cluster.size}, stride {threads.cluster.stride}, "
+        over += f"in sub-groups of {threads.subgroup_size}"
+    return f"{spec.kind} of {format_shape(spec.shape)} {spec.dtype} over {over}"
 
 
 def spec_of(checked: Checked) -> Spec:
@@ -109,6 +121,9 @@ def check(
     complete = _implied_by(inputs.get("x", Input()).source) | fields
     _check_complete(complete)
     message = spec_pb2.Spec(**message_fields(complete))
+    if acc := fields.get("acc"):
+        # A scope that takes no array says so before the array's size is questioned.
+        message.acc.shape.extend(acc.shape)
     reduction = read_reduction(message)
 
     types = {tensor.name: tensor for tensor in reduction.inputs}

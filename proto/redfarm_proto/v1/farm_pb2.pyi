@@ -14,6 +14,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import redfarm_proto.v1.job_pb2
+import redfarm_proto.v1.spec_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -38,6 +39,29 @@ class SubmitRequest(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["job", b"job", "request_id", b"request_id"]) -> None: ...
 
 global___SubmitRequest = SubmitRequest
+
+@typing.final
+class CompileRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPEC_FIELD_NUMBER: builtins.int
+    TARGET_FIELD_NUMBER: builtins.int
+    target: builtins.str
+    """Such as nvidia-sm90 or opencl-1.2. The refusal of an unknown name lists them all."""
+    @property
+    def spec(self) -> redfarm_proto.v1.spec_pb2.Spec:
+        """No tensor's bytes are read, so a digest need not have been uploaded."""
+
+    def __init__(
+        self,
+        *,
+        spec: redfarm_proto.v1.spec_pb2.Spec | None = ...,
+        target: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["spec", b"spec"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["spec", b"spec", "target", b"target"]) -> None: ...
+
+global___CompileRequest = CompileRequest
 
 @typing.final
 class JobRef(google.protobuf.message.Message):

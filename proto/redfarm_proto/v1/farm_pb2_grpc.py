@@ -80,6 +80,11 @@ class FarmStub(object):
                 request_serializer=redfarm__proto_dot_v1_dot_farm__pb2.TensorRef.SerializeToString,
                 response_deserializer=redfarm__proto_dot_v1_dot_farm__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.Compile = channel.unary_unary(
+                '/redfarm.v1.Farm/Compile',
+                request_serializer=redfarm__proto_dot_v1_dot_farm__pb2.CompileRequest.SerializeToString,
+                response_deserializer=redfarm__proto_dot_v1_dot_job__pb2.Kernel.FromString,
+                _registered_method=True)
 
 
 class FarmServicer(object):
@@ -145,6 +150,13 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Compile(self, request, context):
+        """The kernel for a named target. It needs no worker, and nothing is run or verified.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FarmServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -192,6 +204,11 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.Download,
                     request_deserializer=redfarm__proto_dot_v1_dot_farm__pb2.TensorRef.FromString,
                     response_serializer=redfarm__proto_dot_v1_dot_farm__pb2.Chunk.SerializeToString,
+            ),
+            'Compile': grpc.unary_unary_rpc_method_handler(
+                    servicer.Compile,
+                    request_deserializer=redfarm__proto_dot_v1_dot_farm__pb2.CompileRequest.FromString,
+                    response_serializer=redfarm__proto_dot_v1_dot_job__pb2.Kernel.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -437,6 +454,33 @@ class Farm(object):
             '/redfarm.v1.Farm/Download',
             redfarm__proto_dot_v1_dot_farm__pb2.TensorRef.SerializeToString,
             redfarm__proto_dot_v1_dot_farm__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/redfarm.v1.Farm/Compile',
+            redfarm__proto_dot_v1_dot_farm__pb2.CompileRequest.SerializeToString,
+            redfarm__proto_dot_v1_dot_job__pb2.Kernel.FromString,
             options,
             channel_credentials,
             insecure,

@@ -76,6 +76,12 @@ class FarmStub:
         redfarm_proto.v1.farm_pb2.Chunk,
     ]
 
+    Compile: grpc.UnaryUnaryMultiCallable[
+        redfarm_proto.v1.farm_pb2.CompileRequest,
+        redfarm_proto.v1.job_pb2.Kernel,
+    ]
+    """The kernel for a named target. It needs no worker, and nothing is run or verified."""
+
 class FarmAsyncStub:
     Submit: grpc.aio.UnaryUnaryMultiCallable[
         redfarm_proto.v1.farm_pb2.SubmitRequest,
@@ -127,6 +133,12 @@ class FarmAsyncStub:
         redfarm_proto.v1.farm_pb2.TensorRef,
         redfarm_proto.v1.farm_pb2.Chunk,
     ]
+
+    Compile: grpc.aio.UnaryUnaryMultiCallable[
+        redfarm_proto.v1.farm_pb2.CompileRequest,
+        redfarm_proto.v1.job_pb2.Kernel,
+    ]
+    """The kernel for a named target. It needs no worker, and nothing is run or verified."""
 
 class FarmServicer(metaclass=abc.ABCMeta):
     @abc.abstractmethod
@@ -197,5 +209,13 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: redfarm_proto.v1.farm_pb2.TensorRef,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[redfarm_proto.v1.farm_pb2.Chunk], collections.abc.AsyncIterator[redfarm_proto.v1.farm_pb2.Chunk]]: ...
+
+    @abc.abstractmethod
+    def Compile(
+        self,
+        request: redfarm_proto.v1.farm_pb2.CompileRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[redfarm_proto.v1.job_pb2.Kernel, collections.abc.Awaitable[redfarm_proto.v1.job_pb2.Kernel]]:
+        """The kernel for a named target. It needs no worker, and nothing is run or verified."""
 
 def add_FarmServicer_to_server(servicer: FarmServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

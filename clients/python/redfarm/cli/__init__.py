@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import redfarm
-from redfarm.cli import doctor, manage, run, servers
+from redfarm.cli import doctor, kernels, manage, run, servers
 from redfarm.cli.common import complain, status_of
 from redfarm_model.errors import FarmError
 
@@ -18,7 +18,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 all well, 1 a job failed, 2 bad input, 3 no farm or device.",
 )
-for command in (run.run, manage.devices, manage.jobs, manage.cancel, doctor.doctor):
+app.command()(run.run)
+app.command("compile")(kernels.compile_files)
+for command in (kernels.explain, manage.devices, manage.jobs, manage.cancel, doctor.doctor):
     app.command()(command)
 for server in (servers.up, servers.serve, servers.worker):
     app.command(rich_help_panel="Servers")(server)

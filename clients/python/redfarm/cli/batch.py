@@ -11,7 +11,7 @@ import typer
 from redfarm.cli import display
 from redfarm.cli.common import Status, complain, open_farm, print_json, status_of
 from redfarm.cli.records import job_record, status_word
-from redfarm.cli.saving import job_folders, save
+from redfarm.cli.saving import job_folders, save_job
 from redfarm.errors import JobError, NotFoundError, UnavailableError
 from redfarm.farm import Farm, Job
 from redfarm.files import load
@@ -103,7 +103,7 @@ class Batch:
             if error.reason != "cancelled":
                 complain(f"{spec.origin}: {spec.name} failed: {error}")
         if self._folders:
-            save(result, self._folders[index])
+            save_job(spec, result, self._folders[index])
 
     def _cancel_the_rest(self) -> int:
         cancelled = 0

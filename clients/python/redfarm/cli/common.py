@@ -20,6 +20,10 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Spec files, in YAML or JSON.")]
+DeviceName = Annotated[
+    str | None, typer.Option(help="An id, a class, cpu, gpu, or part of a device's name.")
+]
 Server = Annotated[
     str | None,
     typer.Option(envvar="REDFARM_SERVER", metavar="HOST:PORT", help="The farm to use."),

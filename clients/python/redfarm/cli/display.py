@@ -12,7 +12,7 @@ from rich.text import Text
 from redfarm.cli.common import printable, printable_lines
 from redfarm.errors import JobError
 from redfarm.results import Plan, Result, Timings
-from redfarm.spec import Spec
+from redfarm.spec import Spec, summary
 from redfarm_model.dtypes import DType
 from redfarm_model.names import format_shape
 from redfarm_model.reduction import OUTPUT
@@ -56,9 +56,9 @@ def progress(doing: str) -> Iterator[Callable[[str], None]]:
 
 def show_job(spec: Spec, result: Result | None, error: JobError | None, *, kernel: bool) -> None:
     if kernel and result and result.source:
-        _show_source(result.source)
+        show_source(result.source)
     _show(Text.assemble(plain(spec.name, "bold"), "  ", _verdict(result, error)))
-    _row("reduction", [f"{spec.kind} of {format_shape(spec.shape)} {spec.dtype}, {_axes(spec)}"])
+    _row("reduction", [summary(spec)])
     if result and result.device.id:
         _row("device", [f"{result.device.id}: {result.device.name}"])
     if result and result.source:
@@ -82,11 +82,14 @@ def _verdict(result: Result | None, error: JobError | None) -> Text:
     return plain("not verified", "yellow")
 
 
-def _axes(spec: Spec) -> str:
-    return f"axis {spec.axes[0]}" if len(spec.axes) == 1 else f"axes {list(spec.axes)}"
+def show_rows(name: str, remark: str, rows: Iterable[tuple[str, Iterable[str]]]) -> None:
+    _show(Text.assemble(plain(name, "bold"), "  ", plain(remark)))
+    for label, lines in rows:
+        _row(label, lines)
+    _show()
 
 
-def _show_source(source: str) -> None:
+def show_source(source: str) -> None:
     from rich.syntax import Syntax
 
     code = printable_lines(source)

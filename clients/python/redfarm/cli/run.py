@@ -5,23 +5,19 @@ from typing import Annotated
 
 import typer
 
-from redfarm.cli.common import AsJson, Server
+from redfarm.cli.common import AsJson, DeviceName, Files, Server
 
 
 def run(
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Spec files, in YAML or JSON.")
-    ],
+    files: Files,
     server: Server = None,
-    device: Annotated[
-        str | None, typer.Option(help="An id, a class, cpu, gpu, or part of a device's name.")
-    ] = None,
+    device: DeviceName = None,
     verify: Annotated[
         bool, typer.Option(help="Check each kernel against a reference, on the device.")
     ] = True,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Save each job's source, recipe and outputs here."),
+        typer.Option(metavar="DIR", help="Save each kernel, its data and a script that reruns it."),
     ] = None,
     kernel: Annotated[
         bool | None,

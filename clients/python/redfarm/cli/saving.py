@@ -1,23 +1,33 @@
-"""What `run --out` writes: one folder for each job."""
+"""What `--out` writes: a folder for each spec, which its script reruns without redfarm."""
 
 import json
 import re
 import tempfile
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+from numpy.lib import format as npy
 
-from redfarm.results import Result
+from redfarm.results import Device, Kernel, Result
+from redfarm.sources import NpyFile
+from redfarm.spec import Checked, Spec
 from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
-from redfarm_model.reduction import OUTPUT
-from redfarm_proto.arrays import dtype_of
+from redfarm_model.reduction import TensorType
+from redfarm_proto.arrays import Array, bytes_of, dtype_of, numpy_dtype
+from redfarm_proto.tensors import CHUNK_BYTES
+from redfarm_proto.v1.spec_pb2 import Input
 
-_SOURCE = "kernel.cl"
-_RECIPE = "recipe.json"
+_SOURCE, _RECIPE, _JOB, _SCRIPT = "kernel.cl", "recipe.json", "job.json", "rerun.py"
+_INPUTS = "inputs"
+_JOB_VERSION = 1
+_MOST_GENERATED_BYTES = 1 << 30
+"""A larger generated input is not made again and saved: a three-line spec could fill the disk."""
 
 
 def job_folders(out: Path, names: Iterable[str]) -> list[Path]:
@@ -29,7 +39,7 @@ def job_folders(out: Path, names: Iterable[str]) -> list[Path]:
         raise SpecError(f"--out {out}: cannot write there: {error.strerror}", "out") from None
     folders = []
     uses: Counter[str] = Counter()
-    for stem in map(_safe_name, names):
+    for stem in map(safe_name, names):
         name = stem
         while uses[name.casefold()]:
             uses[stem.casefold()] += 1
@@ -39,24 +49,108 @@ def job_folders(out: Path, names: Iterable[str]) -> list[Path]:
     return folders
 
 
-def save(result: Result | None, folder: Path) -> None:
+def safe_name(name: str) -> str:
+    # 60 characters of 4 bytes each leave room for a number within a file name's 255 bytes.
+    return re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", name))[:60].strip("._-") or "job"
+
+
+def save_job(spec: Spec, result: Result | None, folder: Path) -> None:
     """Writes as much as the job made, in place of what an earlier run left."""
-    try:
-        for name in (_SOURCE, _RECIPE, f"{OUTPUT}.npy"):
-            (folder / name).unlink(missing_ok=True)
+    with _replacing(spec._checked, folder):
         if not result or not result.source:
             return
-        folder.mkdir(exist_ok=True)
-        (folder / _SOURCE).write_text(result.source, encoding="utf-8")
-        (folder / _RECIPE).write_text(json.dumps(result.recipe, indent=2) + "\n")
+        _save_given(spec._checked, folder)
+        _save_generated(spec._checked, folder)
         for name, array in result.outputs.items():
-            # .npy has no name for bf16, and f32 holds all of its values.
-            plain = array.astype(np.float32) if dtype_of(array.dtype) is DType.BF16 else array
-            np.save(folder / f"{_safe_name(name)}.npy", plain, allow_pickle=False)
+            tensor = TensorType(name, dtype_of(array.dtype), array.shape)
+            _save_tensor(tensor, _chunks(array), folder)
+        kernel = Kernel(result.source, result.recipe, result.plan)
+        _save_program(spec, result.device.id, result.device, kernel, folder)
+
+
+def save_kernel(spec: Spec, target: str, kernel: Kernel, folder: Path) -> None:
+    """With no output to reproduce, generated inputs are not worth their room."""
+    with _replacing(spec._checked, folder):
+        _save_given(spec._checked, folder)
+        _save_program(spec, target, None, kernel, folder)
+
+
+@contextmanager
+def _replacing(spec: Checked, folder: Path) -> Iterator[None]:
+    """Removes an earlier run's files, but none that the spec itself reads."""
+    inputs = [tensor.name for tensor in spec.reduction.inputs] + ["acc"]
+    earlier = [folder / name for name in (_SCRIPT, _SOURCE, _RECIPE, _JOB)]
+    earlier += [_tensor_path(folder / _INPUTS, name) for name in inputs]
+    earlier += [_tensor_path(folder, tensor.name) for tensor in spec.reduction.outputs]
+    sources = [data.source for data in spec.tensors.values()]
+    needed = {source.path.resolve() for source in sources if isinstance(source, NpyFile)}
+    try:
+        for path in earlier:
+            if path.resolve() not in needed:
+                path.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise SpecError(f"cannot write to {folder}: {error.strerror}", "out") from None
 
 
-def _safe_name(name: str) -> str:
-    # 60 characters of 4 bytes each leave room for a number within a file name's 255 bytes.
-    return re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", name))[:60].strip("._-") or "job"
+def _save_program(
+    spec: Spec, target: str, device: Device | None, kernel: Kernel, folder: Path
+) -> None:
+    job = {
+        "version": _JOB_VERSION,
+        "name": spec.name,
+        "target": target,
+        "device": device and {key: getattr(device, key) for key in ("name", "platform", "driver")},
+        "shapes": {tensor.name: tensor.shape for tensor in spec._checked.reduction.outputs},
+    }
+    folder.mkdir(exist_ok=True)
+    (folder / _SOURCE).write_text(kernel.source, encoding="utf-8")
+    (folder / _RECIPE).write_text(json.dumps(kernel.recipe, indent=2) + "\n")
+    (folder / _JOB).write_text(json.dumps(job, indent=2) + "\n")
+    (folder / _SCRIPT).write_bytes((files("redfarm") / "standalone" / _SCRIPT).read_bytes())
+
+
+def _save_given(spec: Checked, folder: Path) -> None:
+    for field, data in spec.tensors.items():
+        if field != "expect":
+            tensor = TensorType(field.removeprefix("inputs."), data.dtype, data.shape)
+            _save_tensor(tensor, data.chunks(), folder / _INPUTS)
+
+
+def _save_generated(spec: Checked, folder: Path) -> None:
+    from redfarm_runner.generate import generate
+
+    for tensor in spec.reduction.inputs:
+        given = spec.message.inputs.get(tensor.name, Input())
+        if not given.HasField("tensor") and tensor.nbytes <= _MOST_GENERATED_BYTES:
+            generator = given.generator
+            array = generate(tensor, spec.reduction, generator.distribution, generator.seed)
+            _save_tensor(tensor, _chunks(array), folder / _INPUTS)
+
+
+def _save_tensor(tensor: TensorType, chunks: Iterable[memoryview], folder: Path) -> None:
+    """A chunk at a time, and beside its place, since the chunks may come from the file there."""
+    held = numpy_dtype(tensor.dtype)
+    # .npy has no name for bf16, and f32 holds all of its values.
+    stored = np.dtype(np.float32) if tensor.dtype is DType.BF16 else held
+    header = {"descr": stored.str, "fortran_order": False, "shape": tensor.shape}
+    path = _tensor_path(folder, tensor.name)
+    draft = path.with_suffix(".partial")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("wb") as file:
+            npy.write_array_header_1_0(file, header)
+            for chunk in chunks:
+                file.write(np.frombuffer(chunk, held).astype(stored, copy=False).tobytes())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _chunks(array: Array) -> Iterator[memoryview]:
+    data = bytes_of(array)
+    return (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
+
+
+def _tensor_path(folder: Path, name: str) -> Path:
+    return folder / f"{safe_name(name)}.npy"

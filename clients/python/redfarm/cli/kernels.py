@@ -1,0 +1,80 @@
+"""The commands that show a kernel without running it: compile and explain."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from redfarm.cli.common import AsJson, DeviceName, Files, Server, print_json, printable
+from redfarm_model.errors import SpecError
+
+_TARGET = typer.Option(
+    metavar="NAME", help="Such as nvidia-sm90, amd-gfx942 or opencl-1.2. A wrong name lists them."
+)
+
+
+def compile_files(
+    files: Files,
+    target: Annotated[str, _TARGET],
+    server: Server = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Save each kernel, its recipe and a script that runs it."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print each spec's OpenCL C for a named target. It needs no device."""
+    from redfarm.cli.batch import load_all
+    from redfarm.cli.lowering import for_target
+    from redfarm.cli.saving import job_folders, safe_name, save_kernel
+
+    compiled = for_target(load_all(files), target, server)
+    folders = job_folders(out, (each.spec.name for each in compiled)) if out else []
+    for index, (spec, name, kernel) in enumerate(compiled):
+        if folders:
+            save_kernel(spec, name, kernel, folders[index])
+        if as_json:
+            print_json({"name": spec.name, "target": name, **asdict(kernel)})
+        elif folders:
+            print(printable(str(folders[index])))
+        else:
+            title = f"// ----- {safe_name(spec.name)}\n" if len(compiled) > 1 else ""
+            _print_source("\n" * bool(index) + title + kernel.source)
+
+
+def explain(
+    files: Files,
+    target: Annotated[str | None, _TARGET] = None,
+    server: Server = None,
+    device: DeviceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each spec's plan, stage by stage: for a named target, or the device of 'run'."""
+    from redfarm.cli.batch import load_all
+    from redfarm.cli.display import show_rows
+    from redfarm.cli.explanation import explanation_record, explanation_rows
+    from redfarm.cli.lowering import for_device, for_target
+
+    if target is not None and device is not None:
+        raise SpecError("--target and --device do not go together; keep one", "target")
+    specs = load_all(files)
+    compiled = (
+        for_device(specs, device, server) if target is None else for_target(specs, target, server)
+    )
+    for each in compiled:
+        if as_json:
+            print_json(explanation_record(each))
+        else:
+            show_rows(each.spec.name, f"for {each.target}", explanation_rows(each))
+
+
+def _print_source(source: str) -> None:
+    """A pipe gets the very bytes, even where the environment forces colour."""
+    if sys.stdout.isatty():
+        from redfarm.cli.display import show_source
+
+        show_source(source)
+    else:
+        sys.stdout.write(source)

@@ -1,0 +1,207 @@
+"""Runs kernel.cl as recipe.json says, with pyopencl and NumPy alone.
+
+It reads inputs/*.npy, and compares each output with the .npy of its name, if there is one.
+Exit status: 0 all well, 1 an output differs or the kernel cannot run.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+Array = np.ndarray[Any, Any]
+Json = dict[str, Any]
+
+HERE = Path(__file__).resolve().parent
+TIMED_RUNS = 5
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", nargs="?", help="part of a device's, platform's or driver's name")
+    wanted = parser.parse_args().device
+    recipe, job = read_json("recipe.json"), read_json("job.json")
+    source = (HERE / "kernel.cl").read_text(encoding="utf-8")
+
+    device = choose_device(wanted, job["device"])
+    print(f"device: {describe(device)}")
+    # Other drivers have been seen to build inline PTX, and then to return wrong values.
+    if "__asm__" in source and "NVIDIA" not in device.platform.name:
+        sys.exit("this kernel holds inline PTX, which only NVIDIA's driver runs")
+    if identity(device) != job["device"]:
+        print(f"note: the kernel is for {job['target']}, and may be wrong on a device unlike it")
+
+    tensors, is_own_data = host_tensors(recipe["buffers"])
+    milliseconds = run(device, source, recipe, tensors)
+    status = 0
+    for name, dtype in {b["tensor"]: b["dtype"] for b in recipe["buffers"] if is_output(b)}.items():
+        output = from_device(tensors[name], dtype).reshape(job["shapes"].get(name, -1))
+        print(f"{name}: {np.array2string(output, threshold=24)}")
+        saved = HERE / f"{name}.npy"
+        if is_own_data and saved.exists():
+            status |= not matches(output, saved)
+        else:
+            print(f"{name} is not checked: no output was saved for this data")
+    print(f"time: {milliseconds:.4g} ms (median of {TIMED_RUNS})")
+    return status
+
+
+def run(device: cl.Device, source: str, recipe: Json, tensors: dict[str, Array]) -> float:
+    """Fills the outputs in `tensors`, and returns the milliseconds that all the launches take."""
+    context = cl.Context([device])
+    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    warnings.simplefilter("ignore", cl.CompilerWarning)
+    program = cl.Program(context, source).build(recipe["build_options"])
+
+    windows, memory = {}, {}
+    for buffer in recipe["buffers"]:
+        name, start = buffer["name"], buffer["start"]
+        windows[name] = tensors[buffer["tensor"] or name][start : start + buffer["count"]]
+        data = windows[name] if buffer["count"] else np.zeros(128, np.uint8)  # none may be empty
+        memory[name] = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
+
+    launches = []
+    for launch in recipe["launches"]:
+        kernel = cl.Kernel(program, launch["kernel"])
+        for position, value in enumerate(launch["arguments"]):
+            kernel.set_arg(position, memory[value] if isinstance(value, str) else np.uint64(value))
+        launches.append((kernel, (launch["global_size"],), (launch["local_size"],)))
+
+    samples = []
+    for _ in range(1 + TIMED_RUNS):  # the first warms up
+        events = [cl.enqueue_nd_range_kernel(queue, *launch) for launch in launches]
+        queue.finish()
+        samples.append((events[-1].profile.end - events[0].profile.start) / 1e6 if events else 0)
+
+    for buffer in recipe["buffers"]:
+        if is_output(buffer) and buffer["count"]:
+            cl.enqueue_copy(queue, windows[buffer["name"]], memory[buffer["name"]])
+    return statistics.median(samples[1:])
+
+
+def host_tensors(buffers: list[Json]) -> tuple[dict[str, Array], bool]:
+    """Flat arrays by name, of which each buffer is a window; and whether all inputs were saved."""
+    by_end = sorted(buffers, key=lambda buffer: buffer["start"] + buffer["count"])
+    tensors, is_own_data = {}, True
+    for name, last in {buffer["tensor"] or buffer["name"]: buffer for buffer in by_end}.items():
+        dtype, count = last["dtype"], last["start"] + last["count"]
+        path = HERE / "inputs" / f"{name}.npy"
+        if last["role"] in ("output", "scratch"):
+            tensors[name] = np.empty(count, device_dtype(dtype))
+            tensors[name].view(np.uint8).fill(0xA5)  # so that a missing store shows
+        elif path.exists():
+            tensors[name] = to_device(np.load(path, mmap_mode="r").reshape(-1), dtype)
+            if tensors[name].size < count:
+                sys.exit(f"{path} has {tensors[name].size} elements, but the kernel reads {count}")
+        else:
+            print(f"note: {name} was not saved, so this run uses OTHER DATA: random 0s and 1s")
+            bits = np.random.default_rng(0).integers(0, 2, count, np.uint8)
+            tensors[name], is_own_data = to_device(bits, dtype), False
+    return tensors, is_own_data
+
+
+def matches(output: Array, path: Path) -> bool:
+    """On the job's own device, a kernel gives the same bits each time. Any NaN matches NaN."""
+    got, saved = output.reshape(-1), np.load(path).reshape(-1)
+    if (got.dtype, got.size) != (saved.dtype, saved.size):
+        sys.exit(f"{path} is not this kernel's output: its type or size differs")
+    bits = f"u{got.itemsize}"
+    wrong = np.flatnonzero(
+        (got.view(bits) != saved.view(bits)) & ~(np.isnan(got) & np.isnan(saved))
+    )
+    if wrong.size:
+        first = f"element {wrong[0]} is {got[wrong[0]]!s}, not {saved[wrong[0]]!s}"
+        print(f"DIFFERS from {path.name} in {wrong.size} of {got.size} elements: {first}")
+    else:
+        print(f"matches {path.name}, bit for bit")
+    return not wrong.size
+
+
+def device_dtype(dtype: str) -> str:
+    """NumPy has no bf16: it travels as the high half of an f32, and is saved as f32."""
+    return {"bool": "?", "bf16": "u2"}.get(dtype) or f"{dtype[0]}{int(dtype[1:]) // 8}"
+
+
+def to_device(values: Array, dtype: str) -> Array:
+    if dtype == "bf16":
+        values = np.asarray(values, np.float32).view(np.uint32) >> 16
+    return np.asarray(values, device_dtype(dtype))
+
+
+def from_device(values: Array, dtype: str) -> Array:
+    return (values.astype(np.uint32) << 16).view(np.float32) if dtype == "bf16" else values
+
+
+def choose_device(wanted: str | None, own: Json | None) -> cl.Device:
+    """The named device; else PYOPENCL_CTX's; else the job's own; else pyopencl's default."""
+    devices = all_devices()
+    if not devices:
+        sys.exit("there is no OpenCL device; install a driver")
+    if wanted:
+        named = [device for device in devices if wanted.lower() in describe(device).lower()]
+        if not named:
+            sys.exit(f"no device matches {wanted!r}; there are {'; '.join(map(describe, devices))}")
+        return named[0]
+    same = [device for device in devices if identity(device) == own]
+    if same and "PYOPENCL_CTX" not in os.environ:
+        return same[0]
+    return cl.create_some_context(interactive=False).devices[0]
+
+
+def all_devices() -> list[cl.Device]:
+    """Adds Intel's wheel to the drivers, since the path in its own .icd file is wrong."""
+    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+    libraries = [icd.read_text().strip() for icd in sorted(vendors.glob("*.icd"))]
+    with suppress(metadata.PackageNotFoundError):
+        wheel = metadata.files("intel-opencl-rt") or []
+        libraries[:0] = [os.path.normpath(f.locate()) for f in wheel if f.name == "libintelocl.so"]
+    if not any("libnvidia-opencl" in library for library in libraries):
+        libraries.append("libnvidia-opencl.so.1")  # containers mount it with no .icd file
+    devices = []
+    with tempfile.TemporaryDirectory() as folder, suppress(cl.Error):
+        if vendors.is_dir() or not os.environ.get("OCL_ICD_VENDORS"):
+            for number, library in enumerate(libraries):
+                Path(folder, f"{number}.icd").write_text(library + "\n")
+            os.environ["OCL_ICD_VENDORS"] = folder
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                devices += platform.get_devices()
+    return devices
+
+
+def identity(device: cl.Device) -> Json:
+    names = {"name": device.name, "platform": device.platform.name, "driver": device.driver_version}
+    return {key: name.strip() for key, name in names.items()}
+
+
+def describe(device: cl.Device) -> str:
+    text = "{name} ({platform}, {driver})".format(**identity(device))
+    return text.replace("Portable Computing Language", "PoCL")
+
+
+def is_output(buffer: Json) -> bool:
+    return bool(buffer["role"] == "output")
+
+
+def read_json(name: str) -> Json:
+    content: Json = json.loads((HERE / name).read_text(encoding="utf-8"))
+    if content["version"] != 1:
+        sys.exit(f"{name} has version {content['version']}, but this script reads version 1")
+    return content
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except cl.Error as error:
+        sys.exit(f"OpenCL failed: {error}")

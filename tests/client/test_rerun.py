@@ -1,0 +1,130 @@
+"""The script that `--out` saves, in processes that cannot import redfarm."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.client.helpers import EXAMPLES, ROOT, cli, python_without
+from tests.support.tools import HAS_INTEL_WHEEL, ICD_FILES
+
+PACKAGES = [path.parent.name for path in ROOT.glob("[cpsw]*/redfarm_*/__init__.py")]
+SPECS = """
+- {name: split, kind: add, dtype: f32, shape: [3, 5000], axes: 1, split: 4, acc: [1, 2, 3]}
+- {name: bf16, kind: max, dtype: bf16, axes: 0, inputs: {x: [[1.5, NaN, -7], [4, 2, -9]]}}
+- {name: from-file, kind: add, dtype: i16, axes: 1, inputs: {x: {file: x.npy}}}
+- {name: empty-input, kind: any, dtype: bool, shape: [2, 0], axes: 1}
+- {name: empty-output, kind: add, dtype: f16, shape: [0, 2], axes: 1}
+"""
+WINDOWS = """
+kernel void mix(global const int *a, global const long *b, global long *sum, global int *copy,
+                ulong extra) {
+    size_t i = get_global_id(0);
+    sum[i] = SCALE * a[i] + b[i] + extra;
+    copy[i] = a[i];
+}
+"""
+
+
+def rerun(folder, *arguments, **environment):
+    code = "import runpy; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    blocked = ["redfarm", "ml_dtypes", *PACKAGES]
+    assert "redfarm_runner" in blocked
+    # Two releases of PoCL cannot share a process.
+    environment.setdefault("OCL_ICD_VENDORS", str(ICD_FILES["pocl3"].parent))
+    return python_without(blocked, code, folder / "rerun.py", *arguments, cwd="/", **environment)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory, device_ids):
+    folder = tmp_path_factory.mktemp("with space")
+    (folder / "specs.yaml").write_text(SPECS)
+    np.save(folder / "x.npy", np.asfortranarray(np.arange(6, dtype=">i8").reshape(2, 3)))
+    device = device_ids["intel" if HAS_INTEL_WHEEL else "pocl3"]
+    finished = cli("run", "specs.yaml", "--no-verify", "--out=.", "--device", device, cwd=folder)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("split", "output: ["),
+        ("bf16", "output: [ 4. nan -7.]"),
+        ("from-file", "output: [ 3 12]"),
+        ("empty-input", "output: [False False]"),
+        ("empty-output", "output: []"),
+    ],
+)
+def test_the_script_reproduces_the_job_on_its_own_device(saved, name, shown):
+    finished = rerun(saved / name)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    for part in (shown, "matches output.npy, bit for bit", "time: "):
+        assert part in finished.stdout
+    assert "note" not in finished.stdout
+
+
+def test_a_changed_input_shows_as_a_difference(saved, tmp_path):
+    folder = shutil.copytree(saved / "split", tmp_path / "split")
+    assert len(json.loads((folder / "recipe.json").read_text())["launches"]) == 2
+    x = np.load(folder / "inputs" / "x.npy")
+    assert np.allclose(np.load(folder / "output.npy"), x.sum(axis=1) + np.arange(1, 4), atol=1e-3)
+    x[1, -1] += 1
+    np.save(folder / "inputs" / "x.npy", x)
+    finished = rerun(folder)
+    assert finished.returncode == 1
+    assert "DIFFERS from output.npy in 1 of 3 elements: element 1 is" in finished.stdout
+
+
+def test_a_compiled_kernel_runs_and_says_when_its_data_is_not_the_specs(saved, tmp_path):
+    folder = shutil.copytree(saved / "split", tmp_path / "split")
+    finished = cli("compile", saved / "specs.yaml", "--target", "opencl-1.2", "--out", tmp_path)
+    assert finished.stdout.splitlines()[0] == str(folder)
+    assert not (folder / "output.npy").exists()
+    finished = rerun(folder, "pocl")
+    assert finished.returncode == 0
+    for part in ("(PoCL, ", "x was not saved", "output is not checked"):
+        assert part in finished.stdout
+    assert "output: [ 3 12]" in rerun(tmp_path / "from-file").stdout
+    assert "no device matches 'abacus'; there are" in rerun(folder, "abacus").stderr
+
+
+def test_inline_ptx_is_not_run_elsewhere(tmp_path):
+    cli("compile", EXAMPLES / "row_sum.yaml", "--target", "nvidia-sm90", "--out", tmp_path)
+    finished = rerun(tmp_path / "row-sum", "pocl")
+    assert finished.returncode == 1
+    assert "only NVIDIA's driver" in finished.stderr
+
+
+def test_a_spec_may_read_the_input_that_an_earlier_run_saved(saved, tmp_path):
+    shutil.copytree(saved / "from-file", tmp_path / "again")
+    (tmp_path / "again.yaml").write_text("kind: add\ninputs: {x: {file: again/inputs/x.npy}}\n")
+    assert cli("compile", "again.yaml", "--target=mali", "--out=.", cwd=tmp_path).returncode == 0
+    assert np.load(tmp_path / "again" / "inputs" / "x.npy").tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_windows_numbers_options_and_several_tensors(saved, tmp_path):
+    folder = shutil.copytree(saved / "split", tmp_path / "windows")
+    tensors = {"a": "i32", "b": "i64", "sum": "i64", "copy": "i32"}
+    buffers, launches = [], []
+    for start, count in ((2, 4), (0, 2)):
+        for name, dtype in tensors.items():
+            role = "input" if name in ("a", "b") else "output"
+            window = {"tensor": name, "start": start, "count": count}
+            buffers.append({"name": f"{name}{start}", "role": role, "dtype": dtype, **window})
+        arguments = [*(f"{name}{start}" for name in tensors), 1 << 40]
+        sizes = {"global_size": count, "local_size": 1}
+        launches.append({"kernel": "mix", "arguments": arguments, **sizes})
+    recipe = {"build_options": ["-DSCALE=3"], "buffers": buffers, "launches": launches}
+    (folder / "recipe.json").write_text(json.dumps({"version": 1, **recipe}))
+    (folder / "kernel.cl").write_text(WINDOWS)
+    a, b = np.arange(6, dtype=np.int32), np.arange(6) * 100
+    arrays = {"inputs/a": a, "inputs/b": b, "sum": 3 * a + b + (1 << 40), "copy": a}
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+    finished = rerun(folder)
+    assert (finished.returncode, finished.stdout.count("bit for bit")) == (0, 2)
+
+    (folder / "recipe.json").write_text(json.dumps({"version": 2, **recipe}))
+    assert "recipe.json has version 2" in rerun(folder).stderr
