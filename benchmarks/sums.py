@@ -13,8 +13,8 @@ import pyopencl as cl
 
 from redfarm_compiler import lower
 from redfarm_compiler.streaming import streaming_reads
+from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType
-from redfarm_model.reduction import define_reduction
 from redfarm_model.schedule import Schedule
 from redfarm_proto.routing import select_devices
 from redfarm_runner.device import open_device

@@ -20,9 +20,26 @@ class Kind(StrEnum):
     MAXNUMF = "maxnumf"
     MINIMUMF = "minimumf"
     MAXIMUMF = "maximumf"
+    ARGMIN = "argmin"
+    ARGMAX = "argmax"
+    MEAN = "mean"
+    VAR = "var"
+    STD = "std"
+    LOGSUMEXP = "logsumexp"
+    COMBINE = "combine"  # a user's own expression; no spec names it as its kind
+
+    @property
+    def finds_index(self) -> bool:
+        return self in (Kind.ARGMIN, Kind.ARGMAX)
+
+    @property
+    def is_statistic(self) -> bool:
+        return self in (Kind.MEAN, Kind.VAR, Kind.STD, Kind.LOGSUMEXP)
 
     def suits(self, dtype: DType) -> bool:
-        return self in _kinds_for(dtype)
+        if self.finds_index:
+            return dtype is not DType.BOOL
+        return dtype.is_float if self.is_statistic else self in _kinds_for(dtype)
 
 
 _ARITHMETIC = (Kind.ADD, Kind.MUL)
@@ -30,7 +47,7 @@ _BITWISE = (Kind.AND, Kind.OR, Kind.XOR)
 _INTEGER_KINDS = (*_ARITHMETIC, Kind.MINSI, Kind.MAXSI, Kind.MINUI, Kind.MAXUI, *_BITWISE)
 _FLOAT_KINDS = (*_ARITHMETIC, Kind.MINNUMF, Kind.MAXNUMF, Kind.MINIMUMF, Kind.MAXIMUMF)
 
-_NAMES = {kind.value: kind for kind in Kind} | {
+_NAMES = {kind.value: kind for kind in Kind if kind is not Kind.COMBINE} | {
     "sum": Kind.ADD,
     "prod": Kind.MUL,
     "all": Kind.AND,
@@ -70,6 +87,8 @@ def resolve_kind(name: str, dtype: DType) -> Kind:
     needs = " or ".join(words for words, example in suited if kind.suits(example))
     family = "float" if dtype.is_float else "integer" if dtype.is_integer else "bool"
     message = f"kind '{spelled}' needs {needs} type, not {dtype}; "
+    if kind.is_statistic:
+        raise SpecError(f"{message}to convert the elements, set acc_dtype: f32", "kind")
     message += f"{family} kinds are {', '.join(_kinds_for(dtype))}"
     if dtype is DType.BOOL and kind is Kind.ADD:
         message += "; to count, set acc_dtype: i32"

@@ -38,10 +38,13 @@ def capable_devices(devices: Sequence[Device], selector: str, reduction: Reducti
 
 
 def _obstacle(device: Device, reduction: Reduction) -> str:
-    tensors = (*reduction.inputs, *reduction.outputs)
-    if DType.F64 in {reduction.acc_dtype, *(t.dtype for t in tensors)} and not device.has_f64:
+    if DType.F64 in reduction.dtypes and not device.has_f64:
         return "has no f64"
-    largest = max(tensor.nbytes for tensor in tensors)
+    # Inputs are read in pieces, but an output is one buffer.
+    largest = max(tensor.nbytes for tensor in reduction.outputs)
     if largest > device.max_allocation_bytes:
         return f"allocates at most {device.max_allocation_bytes:,} bytes, not {largest:,}"
+    total = sum(tensor.nbytes for tensor in (*reduction.inputs, *reduction.outputs))
+    if total > device.memory_bytes:
+        return f"has {device.memory_bytes:,} bytes of memory, and the tensors take {total:,}"
     return ""

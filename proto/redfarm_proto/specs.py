@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType, parse_dtype
 from redfarm_model.errors import SpecError, unknown_name
 from redfarm_model.layout import LAYOUT_FIELDS, layout_from_fields
 from redfarm_model.limits import DEFAULT_LIMITS, Limits
 from redfarm_model.names import format_shape, parse_choice
-from redfarm_model.reduction import AccForm, Reduction, define_reduction
+from redfarm_model.reduction import AccForm, Determinism, Reduction, TensorType, Ties
 from redfarm_model.schedule import Rung, Schedule, Staging
 from redfarm_model.scope import Cluster, Scope, Threads, define_threads
 from redfarm_model.view import check_schedule
@@ -34,13 +35,21 @@ def read_spec(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> tuple[Red
 
 def read_reduction(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> Reduction:
     """Looks at no tensor's bytes, so a client can learn the types before it encodes them."""
-    for field in ("kind", "dtype"):
-        if not getattr(spec, field):
-            raise SpecError(f"the spec has no '{field}'", field)
+    if not spec.dtype:
+        raise SpecError("the spec has no 'dtype'", "dtype")
+    dtype = parse_dtype(spec.dtype)
+    inputs = [
+        TensorType(
+            name,
+            parse_dtype(given.dtype, f"inputs.{name}") if given.dtype else dtype,
+            tuple(given.shape.values if given.HasField("shape") else spec.shape),
+        )
+        for name, given in spec.inputs.items()
+    ]
     given_acc = AccForm.ARRAY if spec.acc.shape else AccForm.SCALAR
     return define_reduction(
         spec.kind,
-        parse_dtype(spec.dtype),
+        dtype,
         spec.shape,
         spec.axes.values if spec.HasField("axes") else None,
         keepdims=spec.keepdims,
@@ -48,6 +57,12 @@ def read_reduction(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> Redu
         acc_dtype=parse_dtype(spec.acc_dtype, "acc_dtype") if spec.acc_dtype else None,
         out_dtype=parse_dtype(spec.out_dtype, "out_dtype") if spec.out_dtype else None,
         threads=_read_threads(spec),
+        inputs=inputs,
+        map_text=spec.map,
+        combine_text=spec.combine,
+        ties=parse_choice(Ties, spec.ties, "ties") if spec.ties else None,
+        ddof=spec.ddof if spec.HasField("ddof") else None,
+        determinism=parse_choice(Determinism, spec.determinism or Determinism.RUN, "determinism"),
         limits=limits,
     )
 
@@ -80,8 +95,6 @@ def _check_inputs(spec: spec_pb2.Spec, reduction: Reduction) -> None:
     types = {tensor.name: tensor for tensor in reduction.inputs}
     for name, given in spec.inputs.items():
         field = f"inputs.{name}"
-        if name not in types:
-            raise unknown_name("input", name, types, field)
         if given.HasField("tensor"):
             _check_tensor(given.tensor, field, types[name].dtype, [types[name].shape])
         elif given.generator.distribution not in ("", *DISTRIBUTIONS):

@@ -1,8 +1,8 @@
 import pytest
 
+from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType, parse_dtype
 from redfarm_model.errors import SpecError
-from redfarm_model.reduction import define_reduction
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
-from redfarm_model.reduction import define_reduction
 from redfarm_proto.arrays import numpy_dtype
 from redfarm_proto.specs import DISTRIBUTIONS
 from redfarm_runner.generate import generate

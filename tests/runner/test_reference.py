@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
-from redfarm_model.reduction import define_reduction
 from redfarm_proto.arrays import numpy_dtype
 from redfarm_runner.convert import convert
 from redfarm_runner.verify import matrix

@@ -7,7 +7,7 @@ from redfarm_store.routes import class_route, device_route
 from tests.support.farm import job_request, registry_entry
 
 BIG = registry_entry("cpu:0@big")
-SMALL = registry_entry("cpu:0@small", max_allocation_bytes=1000)
+SMALL = registry_entry("cpu:0@small", memory_bytes=1000)
 GPU = registry_entry("gpu:0@big", "b", type="gpu", name="Fast One", has_f64=False)
 
 
@@ -31,7 +31,7 @@ def test_a_class_is_split_when_some_of_it_is_too_small():
 
 
 def test_a_refusal_gives_each_devices_reason():
-    with pytest.raises(NoDeviceError, match=r"small allocates at most 1,000.*big has no f64"):
+    with pytest.raises(NoDeviceError, match=r"small has 1,000 bytes.*big has no f64"):
         routes("", [SMALL, GPU], dtype="f64", shape=[1000])
     with pytest.raises(NoDeviceError, match="no worker"):
         routes("", [])

@@ -148,6 +148,7 @@ def finished(stub, job):
 def registry_entry(id, device_class="a", **fields):
     """What a worker would say of its device, for tests of routing in which no job runs."""
     defaults = {"type": "cpu", "has_f64": True, "max_allocation_bytes": 1 << 30}
+    defaults |= {"memory_bytes": 4 << 30}
     return Device(id=id, worker=id, device_class=device_class, **(defaults | fields))
 
 

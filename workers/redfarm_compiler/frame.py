@@ -16,7 +16,13 @@ _MOST_UNROLLED = 64
 
 class Frame:
     def __init__(
-        self, unit: Unit, operator: Operator, tiling: Tiling, slots: Slots, lanes: int | None
+        self,
+        unit: Unit,
+        operator: Operator,
+        tiling: Tiling,
+        slots: Slots,
+        lanes: int | None,
+        in_pieces: bool,
     ) -> None:
         """`lanes` is the device's sub-group size that the kernel runs at, if it depends on one."""
         self.unit, self.operator, self.tiling, self.slots = unit, operator, tiling, slots
@@ -29,7 +35,7 @@ class Frame:
             axis.size + axis.tile for axis in tiling.axes[1:]
         )
         self.index = "int" if unit.target.family is Family.GPU and padded < 1 << 30 else "long"
-        self.group = self.variable("group", "get_group_id(0)")
+        self.group = self.variable("group", "first_group + " * in_pieces + "get_group_id(0)")
         self.thread = self.variable("thread", "get_local_id(0)")
         self.subgroup, self.lane = self._subgroup_and_lane(lanes)
 

@@ -27,6 +27,7 @@ class Kernel:
     stages: tuple[Stage, ...]
     local_bytes: int
     depth: int
+    finish_depth: int
 
 
 def write_kernel(
@@ -51,7 +52,7 @@ def write_kernel(
     packs = shuffles and subgroup.partials_per_word(operator, target) > 1
     slots = arrange_slots(tiling, operator.state_bytes * unroll, packs)
     lanes = hardware_size(tiling, target, schedule.lanes)
-    frame = Frame(unit, operator, tiling, slots, lanes)
+    frame = Frame(unit, operator, tiling, slots, lanes, "first_group" in source.parameters)
 
     thread = ThreadStage(frame, source, unroll)
     stores_vectors = bool(slots.components) and not (exchanges or staged or thread.has_tail)
@@ -90,6 +91,7 @@ def write_kernel(
         stages=tuple(stages),
         local_bytes=local_bytes,
         depth=thread.depth + sum(map(subgroup.depth, exchanges)) + staged_depth,
+        finish_depth=1 + operator.finalise_steps,
     )
 
 

@@ -2,29 +2,32 @@
 
 from collections.abc import Sequence
 
-from redfarm_compiler.inputs import Inputs
+from redfarm_compiler.inputs import Inputs, name_in_c
 from redfarm_compiler.kernel import Kernel, write_kernel
 from redfarm_compiler.operators import operator_for
+from redfarm_compiler.operators.base import Operator
+from redfarm_compiler.pieces import cut_into_boxes, launches_on_windows, oversized_inputs
 from redfarm_compiler.policy import choose_schedule, schedule_for_partials
 from redfarm_compiler.report import header, make_plan
 from redfarm_compiler.scopes import public_plan, scope_schedule
 from redfarm_compiler.stages.device import Partials, leftover_view
 from redfarm_compiler.stages.finish import Outputs
 from redfarm_compiler.text import names_in
-from redfarm_compiler.tiling import WIDEST_VECTOR, Tiling, apply_layout
+from redfarm_compiler.tiling import Tiling, apply_schedule
 from redfarm_compiler.unit import Unit
 from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
-from redfarm_model.program import Buffer, Program, Role
+from redfarm_model.portable import needs_subnormals
+from redfarm_model.program import Buffer, Launch, Program, Role
 from redfarm_model.reduction import AccForm, Reduction
 from redfarm_model.schedule import Schedule
 from redfarm_model.target import Target
-from redfarm_model.view import ViewDim, check_schedule, resolve_view
+from redfarm_model.view import check_schedule, resolve_view
 
 
 def lower(reduction: Reduction, schedule: Schedule, target: Target) -> Program:
     """Raises SpecError if the target cannot hold the types or the schedule."""
-    _check_types(reduction, target)
+    _check_target(reduction, target)
     check_schedule(reduction, schedule)
     unit, operator = Unit(target), operator_for(reduction)
     threads, grouped = reduction.threads, reduction.grouped
@@ -33,58 +36,91 @@ def lower(reduction: Reduction, schedule: Schedule, target: Target) -> Program:
     else:
         schedule = choose_schedule(reduction, operator, schedule, target)
     dims = resolve_view(grouped.shape, grouped.axes, schedule.view or ())
-    tiling = _tiling(dims, schedule, WIDEST_VECTOR)
-    inputs, outputs = Inputs(grouped, dims), Outputs(reduction)
-    buffers = _tensor_buffers(reduction)
+    inputs = Inputs(reduction, dims, oversized_inputs(reduction, target))
+    tiling = apply_schedule(dims, schedule, inputs.widest)
+    kernels, scratch = _kernels(unit, operator, tiling, schedule, inputs)
+    launches, windows = _launches(kernels, inputs, target)
+    buffers = (*windows, *_whole_buffers(inputs), *scratch)
+    _check_allocations(buffers, target)
 
-    leftover = leftover_view(dims, tiling)
-    if leftover is None:
-        kernels = [write_kernel("reduce", unit, operator, tiling, schedule, inputs, outputs)]
-    else:
-        written, read = Partials(operator, written=True), Partials(operator, written=False)
-        second = schedule_for_partials(leftover, operator, schedule.lanes, target)
-        kernels = [
-            write_kernel("reduce", unit, operator, tiling, schedule, inputs, written),
-            write_kernel(
-                "fold_partials", unit, operator, _tiling(leftover, second, 1), second, read, outputs
-            ),
-        ]
-        buffers += written.buffers(leftover)
-
-    options = target.subgroup_options if _calls_subgroups(kernels, target) else ()
+    options = target.subgroup_options if _calls_subgroups(kernels) else ()
     source = unit.source(
-        header(reduction, schedule, target, kernels, buffers, options),
+        header(reduction, schedule, target, launches, buffers, options),
         [kernel.lines for kernel in kernels],
     )
-    launches = tuple(kernel.launch for kernel in kernels) if reduction.outputs[0].count else ()
-    plan = make_plan(reduction, schedule, target, kernels)
-    if threads:
-        plan = public_plan(reduction, threads, plan)
-    return Program(source, options, tuple(buffers), launches, plan)
+    plan = make_plan(reduction, schedule, target, kernels, len(launches) - len(kernels) + 1)
+    plan = public_plan(reduction, threads, plan) if threads else plan
+    return Program(source, options, buffers, launches if reduction.outputs[0].count else (), plan)
 
 
-def _tiling(dims: Sequence[ViewDim], schedule: Schedule, widest: int) -> Tiling:
-    assert schedule.layout and schedule.subgroup_size and schedule.split  # noqa: PT018
-    return apply_layout(dims, schedule.layout, schedule.subgroup_size, schedule.split, widest)
+def _kernels(
+    unit: Unit, operator: Operator, tiling: Tiling, schedule: Schedule, inputs: Inputs
+) -> tuple[list[Kernel], list[Buffer]]:
+    """One kernel, or two with scratch between them."""
+    outputs, leftover = Outputs(inputs.reduction), leftover_view(inputs.dims, tiling)
+    if leftover is None:
+        return [write_kernel("reduce", unit, operator, tiling, schedule, inputs, outputs)], []
+    written, read = Partials(operator, written=True), Partials(operator, written=False)
+    second = schedule_for_partials(leftover, operator, schedule.lanes, unit.target)
+    rest = apply_schedule(leftover, second, widest=1)
+    kernels = [
+        write_kernel("reduce", unit, operator, tiling, schedule, inputs, written),
+        write_kernel("fold_partials", unit, operator, rest, second, read, outputs),
+    ]
+    return kernels, written.buffers(leftover)
 
 
-def _calls_subgroups(kernels: Sequence[Kernel], target: Target) -> bool:
+def _launches(
+    kernels: Sequence[Kernel], inputs: Inputs, target: Target
+) -> tuple[tuple[Launch, ...], list[Buffer]]:
+    """The launches, and the windows that they take of inputs too large for one buffer."""
+    first, *rest = (kernel.launch for kernel in kernels)
+    if not inputs.windowed:
+        return (first, *rest), []
+    boxes = cut_into_boxes(inputs, kernels[0].tiling, target)
+    if boxes is None:
+        raise SpecError(
+            f"{target.name} allocates at most {target.max_allocation_bytes:,} bytes at a time, "
+            "and one work-group of this schedule reads a wider range of the input; "
+            "raise split, or leave the schedule out",
+            "split",
+        )
+    pieces, windows = launches_on_windows(inputs, kernels[0].tiling, first, boxes)
+    return (*pieces, *rest), windows
+
+
+def _calls_subgroups(kernels: Sequence[Kernel]) -> bool:
     names = names_in(line for kernel in kernels for line in kernel.lines)
     by_lanes = any(exchange.form for kernel in kernels for exchange in kernel.exchanges)
-    return by_lanes or any("sub_group" in name for name in names)
+    return by_lanes or "intel_reqd_sub_group_size" in names
 
 
-def _tensor_buffers(reduction: Reduction) -> list[Buffer]:
-    buffers = [Buffer(t.name, Role.INPUT, t.dtype, t.count, t.name) for t in reduction.inputs]
+def _whole_buffers(inputs: Inputs) -> list[Buffer]:
+    reduction = inputs.reduction
+    whole = [tensor for tensor in reduction.read_inputs if tensor not in inputs.windowed]
+    buffers = [Buffer(name_in_c(t), Role.INPUT, t.dtype, t.count, t.name) for t in whole]
     if reduction.acc is not AccForm.NONE:
         count = reduction.outputs[0].count if reduction.acc is AccForm.ARRAY else 1
         buffers.append(Buffer("acc", Role.ACC, reduction.acc_dtype, count, "acc"))
-    return buffers + [
-        Buffer(t.name, Role.OUTPUT, t.dtype, t.count, t.name) for t in reduction.outputs
-    ]
+    outputs = [Buffer(t.name, Role.OUTPUT, t.dtype, t.count, t.name) for t in reduction.outputs]
+    return buffers + outputs
 
 
-def _check_types(reduction: Reduction, target: Target) -> None:
-    tensors = (*reduction.inputs, *reduction.outputs)
-    if not target.has_f64 and DType.F64 in {reduction.acc_dtype, *(t.dtype for t in tensors)}:
+def _check_target(reduction: Reduction, target: Target) -> None:
+    if not target.has_f64 and DType.F64 in reduction.dtypes:
         raise SpecError(f"{target.name} has no f64; use f32, or another device", "dtype")
+    if target.flushes_subnormals and needs_subnormals(reduction):
+        raise SpecError(
+            f"determinism 'portable' cannot be promised: {target.name} flushes subnormals to zero",
+            "determinism",
+        )
+
+
+def _check_allocations(buffers: Sequence[Buffer], target: Target) -> None:
+    for buffer in buffers:
+        if (nbytes := buffer.count * buffer.dtype.itemsize) > target.max_allocation_bytes:
+            raise SpecError(
+                f"the {buffer.role} buffer '{buffer.name}' takes {nbytes:,} bytes; "
+                f"{target.name} allocates at most {target.max_allocation_bytes:,}",
+                "split" if buffer.role is Role.SCRATCH else "shape",
+            )

@@ -8,14 +8,14 @@ from redfarm_compiler.kernel import Kernel
 from redfarm_compiler.text import Lines
 from redfarm_model.dtypes import DType
 from redfarm_model.names import format_shape
-from redfarm_model.program import Buffer, Plan, Role, Stage
-from redfarm_model.reduction import AccForm, Reduction, TensorType
+from redfarm_model.program import Buffer, Launch, Plan, Role, Stage
+from redfarm_model.reduction import AccForm, Determinism, Reduction, TensorType
 from redfarm_model.schedule import Schedule, Staging
 from redfarm_model.target import Target
 
 
 def make_plan(
-    reduction: Reduction, schedule: Schedule, target: Target, kernels: Sequence[Kernel]
+    reduction: Reduction, schedule: Schedule, target: Target, kernels: Sequence[Kernel], pieces: int
 ) -> Plan:
     first = kernels[0]
     rungs = [exchange.rung for kernel in kernels for exchange in kernel.exchanges]
@@ -25,6 +25,9 @@ def make_plan(
     folding = "" if reduction.acc is AccForm.NONE else "fold in acc, "
     storing = "store from every thread" if reduction.threads else "store each output once"
     stages.append(Stage("finish", f"{folding}{storing}, as {reduction.out_dtype}"))
+    notes = _notes(reduction, schedule, target, kernels)
+    if pieces > 1:
+        notes.append(f"an input exceeds the largest allocation, so it is read in {pieces} pieces")
     return Plan(
         kind=reduction.kind,
         schedule=schedule,
@@ -32,10 +35,11 @@ def make_plan(
         clusters=tuple((cluster.size, cluster.stride) for cluster in first.tiling.clusters),
         staged_shape=first.tiling.staged_shape,
         stages=tuple(stages),
-        notes=tuple(dict.fromkeys(_notes(reduction, schedule, target, kernels))),
+        notes=tuple(dict.fromkeys(notes)),
         local_memory_bytes=max(kernel.local_bytes for kernel in kernels),
         barriers=sum("barrier(" in line for kernel in kernels for line in kernel.lines),
-        fold_depth=min(sum(kernel.depth for kernel in kernels), reduction.reduced_count) + 1,
+        fold_depth=min(sum(kernel.depth for kernel in kernels), reduction.reduced_count)
+        + first.finish_depth,
     )
 
 
@@ -43,7 +47,7 @@ def header(
     reduction: Reduction,
     schedule: Schedule,
     target: Target,
-    kernels: Sequence[Kernel],
+    launches: Sequence[Launch],
     buffers: Sequence[Buffer],
     options: Sequence[str],
 ) -> Lines:
@@ -58,7 +62,11 @@ def header(
             what += f" in {threads.subgroup_size}-lane sub-groups"
     tiles = asdict(schedule.layout) if schedule.layout else {}
     layout = [f"{n}={list(v)}".replace(" ", "") for n, v in tiles.items() if _matters(n, tiles)]
-    launches = [kernel.launch for kernel in kernels]
+    options_given = [f"ties {reduction.ties}"] * reduction.kind.finds_index
+    options_given += [f"ddof {reduction.ddof:g}"] * bool(reduction.ddof)
+    options_given += ["portable bits"] * (reduction.determinism is Determinism.PORTABLE)
+    what += f" ({', '.join(options_given)})" * bool(options_given)
+    inputs = f"{reduction.map.text}, for {inputs}" if reduction.map else inputs
     entries = [
         ("redfarm", f"{what} of {inputs}, folded in {reduction.acc_dtype}, into {outputs}"),
         ("Target", ", built with ".join(filter(None, [target.name, " ".join(options)]))),
@@ -68,6 +76,11 @@ def header(
             ("Scratch", f"{buffer.name}, {buffer.count} of {buffer.dtype}")
             for buffer in buffers
             if buffer.role is Role.SCRATCH
+        ),
+        *(
+            ("Window", f"{b.name}, {b.count} elements of {b.tensor} from {b.start}")
+            for b in buffers
+            if "." in b.name
         ),
         *(
             (

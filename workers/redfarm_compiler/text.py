@@ -47,7 +47,7 @@ def operand(expression: str) -> str:
     depth = 0
     for character in expression:
         depth += (character in "([{") - (character in ")]}")
-        if character == " " and depth == 0:
+        if character in " -" and depth == 0:
             return f"({expression})"
     return expression
 
@@ -97,7 +97,7 @@ def wrapped(line: str) -> Lines:
     """Breaks a long line at the spaces that are least deep in brackets."""
     code = line.lstrip()
     indent = line[: len(line) - len(code)]
-    if len(line) <= _COLUMNS or '"' in line:
+    if len(line) <= _COLUMNS or '"' in line or code.startswith("#"):
         return [line]
     if code.startswith("//"):
         start = f"{indent}// "

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from redfarm_model.layout import Layout
+from redfarm_model.schedule import Schedule
 from redfarm_model.scope import Cluster
 from redfarm_model.view import ViewDim
 
@@ -109,9 +109,10 @@ class Tiling:
         return self.width if axis is self.axes[-1] else 1
 
 
-def apply_layout(
-    dims: Sequence[ViewDim], layout: Layout, subgroup_size: int, split: int, widest: int
-) -> Tiling:
+def apply_schedule(dims: Sequence[ViewDim], schedule: Schedule, widest: int) -> Tiling:
+    """`widest` is the most elements that one load may take."""
+    layout, split = schedule.layout, schedule.split or 1
+    assert layout is not None
     axes = []
     for number, dim in enumerate(dims):
         axis = Axis(
@@ -136,4 +137,4 @@ def apply_layout(
     if axes:
         last = axes[-1]
         width = min(last.elements & -last.elements, floor_power_of_two(last.size), widest)
-    return Tiling(tuple(axes), subgroup_size, layout.subgroup_count, width)
+    return Tiling(tuple(axes), schedule.subgroup_size or 1, layout.subgroup_count, width)

@@ -5,6 +5,7 @@ so that no kernel needs 16-bit arithmetic: a float sum or product, rounded again
 """
 
 import math
+from array import array
 from dataclasses import dataclass
 
 from redfarm_compiler.text import operand
@@ -28,7 +29,7 @@ def literal(value: float, dtype: DType) -> str:
     if dtype.is_float:
         if not math.isfinite(value):
             return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
-        return repr(float(value)) + ("" if dtype is DType.F64 else "f")
+        return _digits(float(value), dtype) + ("" if dtype is DType.F64 else "f")
     bounds, name = dtype.integer_range, register_type(dtype).upper().replace("SHORT", "SHRT")
     if dtype.is_integer and value == bounds[-1]:
         return f"{name}_MAX"
@@ -38,6 +39,20 @@ def literal(value: float, dtype: DType) -> str:
         return str(value)
     suffix = ("" if dtype.is_signed else "U") + ("L" if dtype.bits == 64 else "")
     return f"{int(value):#x}{suffix}"
+
+
+def _digits(value: float, dtype: DType) -> str:
+    fraction, exponent = math.frexp(value)
+    if fraction == 0.5 and abs(exponent) > 20:
+        return f"0x1p{exponent - 1}"
+    if dtype is DType.F64:
+        return repr(value)
+    shorter = (float(f"{value:.{count}g}") for count in range(1, 10))
+    return repr(next((n for n in shorter if _single(n) == _single(value)), value))
+
+
+def _single(value: float) -> float:
+    return array("f", [value])[0]
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,12 @@ class Values:
         if self.width > 1:
             return self.splat(text, dtype)
         return text if plain else self.cast(text, dtype)
+
+    def iota(self, dtype: DType) -> str:
+        """0, 1, 2 and so on, by name."""
+        numbers = self.splat(", ".join(map(str, range(self.width))), dtype)
+        name = f"IOTA_{self.type(dtype).upper()}"
+        return self.unit.define(name, [f"#define {name} ({numbers})"])
 
     def cast(self, value: str, dtype: DType) -> str:
         """C's own conversion, which wraps integers."""

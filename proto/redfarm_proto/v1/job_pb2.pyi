@@ -436,7 +436,9 @@ class Result(google.protobuf.message.Message):
     """The binary that was timed matched the reference on the job's input and on the probes."""
     @property
     def outputs(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, redfarm_proto.v1.spec_pb2.Tensor]:
-        """By name; the reduction's result is "output"."""
+        """By name; the reduction's result is "output". argmin and argmax add "value"; var and std add
+        "mean".
+        """
 
     @property
     def kernel(self) -> global___Kernel: ...

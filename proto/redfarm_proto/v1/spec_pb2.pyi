@@ -89,18 +89,28 @@ class Input(google.protobuf.message.Message):
 
     TENSOR_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    SHAPE_FIELD_NUMBER: builtins.int
+    dtype: builtins.str
+    """Empty: the spec's dtype."""
     @property
     def tensor(self) -> global___Tensor: ...
     @property
     def generator(self) -> global___Generator: ...
+    @property
+    def shape(self) -> global___Dims:
+        """It must broadcast to the spec's shape, as in NumPy. Absent: that shape."""
+
     def __init__(
         self,
         *,
         tensor: global___Tensor | None = ...,
         generator: global___Generator | None = ...,
+        dtype: builtins.str = ...,
+        shape: global___Dims | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["generator", b"generator", "source", b"source", "tensor", b"tensor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["generator", b"generator", "source", b"source", "tensor", b"tensor"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["generator", b"generator", "shape", b"shape", "source", b"source", "tensor", b"tensor"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["dtype", b"dtype", "generator", b"generator", "shape", b"shape", "source", b"source", "tensor", b"tensor"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["tensor", "generator"] | None: ...
 
 global___Input = Input
@@ -288,20 +298,35 @@ class Spec(google.protobuf.message.Message):
     EXPECT_FIELD_NUMBER: builtins.int
     SCOPE_FIELD_NUMBER: builtins.int
     CLUSTER_FIELD_NUMBER: builtins.int
+    MAP_FIELD_NUMBER: builtins.int
+    COMBINE_FIELD_NUMBER: builtins.int
+    TIES_FIELD_NUMBER: builtins.int
+    DDOF_FIELD_NUMBER: builtins.int
+    DETERMINISM_FIELD_NUMBER: builtins.int
     name: builtins.str
     """For people; it never reaches a kernel, a key or a path."""
     kind: builtins.str
-    """A combining kind, such as add or maximumf, or another name for one."""
+    """A kind, such as add, maximumf, argmax or var, or another name for one."""
     dtype: builtins.str
     keepdims: builtins.bool
     acc_dtype: builtins.str
-    """The type that is folded. Empty: dtype, with f16 and bf16 widened to f32."""
+    """The type that is folded. Empty: the (mapped) input's, with f16 and bf16 widened to f32."""
     out_dtype: builtins.str
-    """Empty: acc_dtype if that is given, else dtype."""
+    """Empty: acc_dtype if that is given, else the (mapped) input's type; i64 for indices."""
     scope: builtins.str
     """tensor (the default), subgroup or workgroup. In the last two, shape is [threads] or
     [threads, n], and the output has the same shape: each thread holds its group's result.
     """
+    map: builtins.str
+    """An expression over up to four inputs, whose values are reduced: (x - y) ** 2."""
+    combine: builtins.str
+    """In place of kind: an associative, commutative expression in a and b."""
+    ties: builtins.str
+    """For argmin and argmax: first (the default) or last."""
+    ddof: builtins.float
+    """For var and std, as in NumPy."""
+    determinism: builtins.str
+    """run (the default): the same bits on one device and schedule. portable: on all of them."""
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
@@ -310,7 +335,7 @@ class Spec(google.protobuf.message.Message):
 
     @property
     def inputs(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Input]:
-        """By name. The tensor that is reduced is "x"."""
+        """By name. Without a map, the only one is "x"."""
 
     @property
     def acc(self) -> global___Tensor:
@@ -343,8 +368,14 @@ class Spec(google.protobuf.message.Message):
         expect: global___Expectation | None = ...,
         scope: builtins.str = ...,
         cluster: global___Cluster | None = ...,
+        map: builtins.str = ...,
+        combine: builtins.str = ...,
+        ties: builtins.str = ...,
+        ddof: builtins.float | None = ...,
+        determinism: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["acc", b"acc", "axes", b"axes", "cluster", b"cluster", "expect", b"expect", "schedule", b"schedule"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acc", b"acc", "acc_dtype", b"acc_dtype", "axes", b"axes", "cluster", b"cluster", "dtype", b"dtype", "expect", b"expect", "inputs", b"inputs", "keepdims", b"keepdims", "kind", b"kind", "name", b"name", "out_dtype", b"out_dtype", "schedule", b"schedule", "scope", b"scope", "shape", b"shape"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_ddof", b"_ddof", "acc", b"acc", "axes", b"axes", "cluster", b"cluster", "ddof", b"ddof", "expect", b"expect", "schedule", b"schedule"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_ddof", b"_ddof", "acc", b"acc", "acc_dtype", b"acc_dtype", "axes", b"axes", "cluster", b"cluster", "combine", b"combine", "ddof", b"ddof", "determinism", b"determinism", "dtype", b"dtype", "expect", b"expect", "inputs", b"inputs", "keepdims", b"keepdims", "kind", b"kind", "map", b"map", "name", b"name", "out_dtype", b"out_dtype", "schedule", b"schedule", "scope", b"scope", "shape", b"shape", "ties", b"ties"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_ddof", b"_ddof"]) -> typing.Literal["ddof"] | None: ...
 
 global___Spec = Spec

@@ -1,12 +1,35 @@
 """What is folded, apart from how the work is spread."""
 
+from collections.abc import Callable
+
 from redfarm_compiler.operators.base import Operator
 from redfarm_compiler.operators.combining import FloatExtreme, Infix, IntegerExtreme
-from redfarm_model.reduction import Reduction
+from redfarm_compiler.operators.custom import Custom
+from redfarm_compiler.operators.index import BestIndex
+from redfarm_compiler.operators.portable import PortableSum
+from redfarm_compiler.operators.statistics import LogSumExp, Mean, Variance
+from redfarm_model.kinds import Kind
+from redfarm_model.reduction import Determinism, Reduction
+
+_STATISTICS: dict[Kind, Callable[[Reduction], Operator]] = {
+    Kind.MEAN: Mean,
+    Kind.VAR: Variance,
+    Kind.STD: Variance,
+    Kind.LOGSUMEXP: LogSumExp,
+}
 
 
 def operator_for(reduction: Reduction) -> Operator:
     kind, dtype = reduction.kind, reduction.acc_dtype
+    portable = reduction.determinism is Determinism.PORTABLE
+    if reduction.combine:
+        return Custom(reduction.combine, dtype)
+    if portable and dtype.is_float and kind in (Kind.ADD, Kind.MEAN):
+        return PortableSum(reduction)
+    if kind.finds_index:
+        return BestIndex(reduction)
+    if kind.is_statistic:
+        return _STATISTICS[kind](reduction)
     if kind.startswith(("min", "max")):
         return FloatExtreme(kind, dtype) if dtype.is_float else IntegerExtreme(kind, dtype)
     return Infix(kind, dtype)

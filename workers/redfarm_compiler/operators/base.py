@@ -39,6 +39,10 @@ class Operator(ABC):
     """The sub-group operation that equals `combine`, for a state of one field."""
     rounds = False
     """Whether each step rounds, so that long chains lose accuracy."""
+    finalise_steps = 0
+    """Roundings in `finalise` that count towards the depth of the fold."""
+    index_dtype: DType | None = None
+    """Set if `lift` needs an element's index."""
 
     @abstractmethod
     def identity(self, values: Values) -> str: ...

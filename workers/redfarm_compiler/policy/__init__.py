@@ -1,14 +1,19 @@
 """The default schedule: chosen from the shape and the class of target, never from a table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import accumulate, pairwise
 from math import prod
+from operator import mul
 
+from redfarm_compiler.addressing import broadcast_segments
+from redfarm_compiler.inputs import Inputs
 from redfarm_compiler.operators.base import Operator
+from redfarm_compiler.pieces import cut_into_boxes, oversized_inputs
 from redfarm_compiler.policy import cpu, gpu
 from redfarm_compiler.policy.draft import Draft, Work
-from redfarm_compiler.tiling import WIDEST_VECTOR, apply_layout, ceil_div
-from redfarm_model.layout import Layout
+from redfarm_compiler.tiling import apply_schedule, ceil_div
+from redfarm_model.layout import Layout, layout_from_fields
 from redfarm_model.reduction import Reduction
 from redfarm_model.schedule import Rung, Schedule, Staging
 from redfarm_model.target import Family, Target
@@ -23,16 +28,62 @@ def choose_schedule(
 ) -> Schedule:
     """Fills in whatever `given` leaves open."""
     view = given.view
-    if view is None and given.layout:
-        view = reduction.shape
-    elif view is None:
-        runs = merge_runs(reduction.shape, reduction.axes)
-        widens = target.family is not Family.GPU and all(run.size for run in runs)
-        view = cpu.choose_view(runs) if widens else tuple(run.size for run in runs)
+    if view is None:
+        view = reduction.shape if given.layout else default_view(reduction, target)
     dims = resolve_view(reduction.shape, reduction.axes, view)
-    element_bytes = max(tensor.dtype.itemsize for tensor in reduction.inputs)
-    work = Work(dims, element_bytes, operator, WIDEST_VECTOR, target)
-    return _complete(work, replace(given, view=view))
+    inputs = Inputs(reduction, dims, oversized_inputs(reduction, target))
+    work = work_of(inputs, operator, target)
+    schedule = _complete(work, replace(given, view=view))
+    return _fitted(inputs, schedule, given, target) if inputs.windowed else schedule
+
+
+def work_of(inputs: Inputs, operator: Operator, target: Target) -> Work:
+    element_bytes = max((t.dtype.itemsize for t in inputs.reduction.read_inputs), default=4)
+    return Work(inputs.dims, element_bytes, operator, inputs.widest, target)
+
+
+def default_view(reduction: Reduction, target: Target) -> tuple[int, ...]:
+    """The fewest dimensions in which every input is strided, widened for a CPU's vectors."""
+    shape = reduction.shape
+    runs = merge_runs(shape, reduction.axes)
+    if not all(shape):
+        return tuple(run.size for run in runs)
+    segments = [s for t in reduction.read_inputs for s in broadcast_segments(shape, t.shape)]
+    edges = {1, *accumulate((run.size for run in reversed(runs)), mul)}
+    edges |= {edge for segment in segments for edge in (segment.step, segment.top)}
+    plain = tuple(high // low for high, low in pairwise(sorted(edges, reverse=True)))
+    if target.family is Family.GPU or len(plain) > len(runs):
+        return plain
+    widened = cpu.choose_view(runs)
+    inputs = Inputs(reduction, resolve_view(shape, reduction.axes, widened))
+    strided = all(inputs.strides(tensor) is not None for tensor in reduction.read_inputs)
+    return widened if strided else plain
+
+
+def _fitted(inputs: Inputs, schedule: Schedule, given: Schedule, target: Target) -> Schedule:
+    """Narrows what one work-group reads, until a launch's window fits one allocation."""
+    if not given.layout and schedule.layout:
+        far = [
+            any(
+                (inputs.strides(t) or [0] * len(inputs.dims))[at] * t.dtype.itemsize * 256
+                > target.max_allocation_bytes
+                for t in inputs.windowed
+            )
+            for at in range(len(inputs.dims))
+        ]
+        tiles = {
+            name: [1 if is_far else size for size, is_far in zip(sizes, far, strict=True)]
+            for name, sizes in asdict(schedule.layout).items()
+            if name.endswith("tile")
+        }
+        schedule = replace(schedule, layout=layout_from_fields(tiles))
+    split = schedule.split or 1
+    while not given.split and split <= 1 << 20:
+        tiling = apply_schedule(inputs.dims, replace(schedule, split=split), inputs.widest)
+        if cut_into_boxes(inputs, tiling, target):
+            return replace(schedule, split=_even_split(inputs.dims, schedule, split))
+        split *= 2
+    return schedule
 
 
 def schedule_for_partials(
@@ -55,14 +106,9 @@ def _complete(work: Work, given: Schedule) -> Schedule:
     else:
         draft = _draft(work, given)
         layout, size, unroll = draft.layout, draft.subgroup_size, given.unroll or draft.unroll
-    return replace(
-        given,
-        layout=layout,
-        subgroup_size=size,
-        unroll=unroll,
-        split=given.split or _split(work, layout, size, unroll),
-        staging=given.staging or Staging.SERIAL,
-    )
+    staging = given.staging or Staging.SERIAL
+    schedule = replace(given, layout=layout, subgroup_size=size, unroll=unroll, staging=staging)
+    return replace(schedule, split=given.split or _split(work, schedule))
 
 
 def _draft(work: Work, given: Schedule) -> Draft:
@@ -99,21 +145,29 @@ def _lanes_for(layout: Layout, target: Target) -> int:
     return min(fitting, default=span) if span > 1 else 1
 
 
-def _split(work: Work, layout: Layout, subgroup_size: int, unroll: int) -> int:
+def _split(work: Work, schedule: Schedule) -> int:
     """Enough work-groups to fill the device, and short enough chains to stay accurate."""
-    tiling = apply_layout(work.dims, layout, subgroup_size, 1, work.widest)
+    tiling = apply_schedule(work.dims, schedule, work.widest)
     if not all(work.sizes):
         return 1
     target = work.target
     sharing = prod(axis.subgroups * axis.threads for axis in tiling.reduced)
-    accumulators = sharing * unroll * (tiling.width if work.dims and work.dims[-1].reduced else 1)
+    accumulators = (
+        sharing
+        * (schedule.unroll or 1)
+        * (tiling.width if work.dims and work.dims[-1].reduced else 1)
+    )
     for_accuracy = (
         ceil_div(work.reduced_count, accumulators * _LONGEST_CHAIN) * work.operator.rounds
     )
     group_bytes = prod(work.sizes) * work.element_bytes // tiling.groups
     worthwhile = group_bytes // ((32 if target.family is Family.GPU else 256) << 10)
     for_occupancy = min(ceil_div(8 * target.compute_units, tiling.groups), worthwhile)
-    wanted = min(max(for_accuracy, for_occupancy, 1), 1 << 20)
-    while (parts := apply_layout(work.dims, layout, subgroup_size, wanted, 1).parts) != wanted:
+    return _even_split(work.dims, schedule, min(max(for_accuracy, for_occupancy, 1), 1 << 20))
+
+
+def _even_split(dims: Sequence[ViewDim], schedule: Schedule, wanted: int) -> int:
+    """The nearest split below `wanted` that is the true number of parts."""
+    while (parts := apply_schedule(dims, replace(schedule, split=wanted), 1).parts) != wanted:
         wanted = parts
     return wanted

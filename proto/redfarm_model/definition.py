@@ -1,0 +1,210 @@
+"""From a spec's fields to a Reduction: the defaults, and refusing what has no meaning."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+from redfarm_model.dtypes import DType
+from redfarm_model.errors import SpecError
+from redfarm_model.expressions.laws import check_combiner
+from redfarm_model.expressions.steps import ARITIES
+from redfarm_model.expressions.syntax import NAMED_CONSTANTS, parse
+from redfarm_model.expressions.typed import natural_type, type_expression
+from redfarm_model.kinds import Kind, resolve_kind, tests_truth
+from redfarm_model.limits import DEFAULT_LIMITS, Limits
+from redfarm_model.names import format_shape
+from redfarm_model.portable import check_portable
+from redfarm_model.reduction import AccForm, Determinism, Reduction, TensorType, Ties
+from redfarm_model.scope import Threads
+
+MOST_INPUTS = 4
+
+
+def define_reduction(
+    kind: str,
+    dtype: DType,
+    shape: Sequence[int],
+    axes: Sequence[int] | None = None,
+    *,
+    keepdims: bool = False,
+    acc: AccForm = AccForm.NONE,
+    acc_dtype: DType | None = None,
+    out_dtype: DType | None = None,
+    threads: Threads | None = None,
+    inputs: Sequence[TensorType] = (),
+    map_text: str = "",
+    combine_text: str = "",
+    ties: Ties | None = None,
+    ddof: float | None = None,
+    determinism: Determinism = Determinism.RUN,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Reduction:
+    """`dtype` and `shape` are those of "x", unless `inputs` has it."""
+    _check_shape(shape, limits)
+    if threads:
+        _check_scope(threads, axes, keepdims, acc)
+        axes = [0]
+    if bool(kind) == bool(combine_text):
+        both = "kind and combine do not go together; keep one"
+        raise SpecError(both if kind else "the spec has no 'kind'", "combine" if kind else "kind")
+    if tests_truth(kind):
+        if acc_dtype not in (None, DType.BOOL):
+            raise SpecError(f"kind '{kind}' folds bools; leave acc_dtype out", "acc_dtype")
+        acc_dtype = DType.BOOL
+
+    tensors = {"x": TensorType("x", dtype, tuple(shape))}
+    tensors |= {tensor.name: tensor for tensor in sorted(inputs, key=lambda tensor: tensor.name)}
+    types = {name: tensor.dtype for name, tensor in tensors.items()}
+    parsed = parse(map_text, types, "map", limits) if map_text else None
+    element = natural_type(parsed, types) if parsed else types["x"]
+    folded = acc_dtype or element.widened
+    _check_conversion(element, folded, "acc_dtype")
+    mapping = type_expression(parsed, types, folded) if parsed else None
+    if mapping and "x" not in mapping.names and inputs and all(t.name != "x" for t in inputs):
+        del tensors["x"]
+
+    combiner = None
+    if combine_text:
+        pair = dict.fromkeys("ab", folded)
+        combiner = type_expression(parse(combine_text, pair, "combine", limits), pair, folded)
+        check_combiner(combiner)
+    resolved = Kind.COMBINE if combiner else resolve_kind(kind, acc_dtype or element)
+    result = acc_dtype or element
+    reduction = Reduction(
+        kind=resolved,
+        inputs=tuple(tensors.values()),
+        shape=tuple(shape),
+        axes=_normal_axes(axes, len(shape)),
+        acc_dtype=folded,
+        out_dtype=out_dtype or (DType.I64 if resolved.finds_index else result),
+        keepdims=keepdims,
+        acc=acc,
+        threads=threads,
+        map=mapping,
+        combine=combiner,
+        value_dtype=result if resolved.finds_index else None,
+        determinism=determinism,
+    )
+    _check_inputs(reduction)
+    _check_kind(reduction)
+    _check_sizes(reduction, limits)
+    if determinism is Determinism.PORTABLE:
+        check_portable(reduction)
+    return _with_options(reduction, ties, ddof)
+
+
+def _check_inputs(reduction: Reduction) -> None:
+    if len(reduction.inputs) > MOST_INPUTS:
+        names = ", ".join(tensor.name for tensor in reduction.inputs)
+        raise SpecError(f"a map takes at most {MOST_INPUTS} inputs, not {names}", "inputs")
+    for tensor in reduction.inputs:
+        name, field = tensor.name, f"inputs.{tensor.name}"
+        if name != "x" and not reduction.map:
+            raise SpecError(f"unknown input {name[:100]!r}; without a map there is only 'x'", field)
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", name):
+            rule = "a lower-case letter, then up to 31 letters, digits or '_'"
+            raise SpecError(f"{name[:100]!r} cannot name an input; use {rule}", field)
+        if name in ("acc", *ARITIES, *NAMED_CONSTANTS):
+            raise SpecError(f"'{name}' is reserved; give the input another name", field)
+        sizes = zip(reversed(tensor.shape), reversed(reduction.shape), strict=False)
+        if len(tensor.shape) > len(reduction.shape) or any(n not in (1, m) for n, m in sizes):
+            raise SpecError(
+                f"input '{name}' ({format_shape(tensor.shape)}) does not broadcast to the shape "
+                f"{format_shape(reduction.shape)}",
+                field,
+            )
+
+
+def _check_kind(reduction: Reduction) -> None:
+    kind, count, stored = reduction.kind, reduction.reduced_count, reduction.out_dtype
+    if kind.finds_index or kind.is_statistic:
+        if reduction.acc is not AccForm.NONE:
+            raise SpecError(f"acc does not go with kind '{kind}'; leave it out", "acc")
+        if reduction.threads:
+            scope = reduction.threads.scope
+            raise SpecError(f"kind '{kind}' needs the tensor scope, not '{scope}'", "scope")
+    if kind is Kind.COMBINE and not count and reduction.acc is AccForm.NONE:
+        raise SpecError("combine has no identity, so an empty axis needs acc", "shape")
+    if not kind.finds_index:
+        _check_conversion(reduction.acc_dtype, stored, "out_dtype")
+    elif not count:
+        raise SpecError(f"{kind} of an empty axis has no answer", "shape")
+    elif not stored.is_integer or count - 1 not in stored.integer_range:
+        raise SpecError(
+            f"out_dtype {stored} cannot hold the index {count - 1}; use i64", "out_dtype"
+        )
+
+
+def _with_options(reduction: Reduction, ties: Ties | None, ddof: float | None) -> Reduction:
+    kind = reduction.kind
+    if ties and not kind.finds_index:
+        raise SpecError(f"ties goes with argmin and argmax, not '{kind}'", "ties")
+    if ddof is not None and kind not in (Kind.VAR, Kind.STD):
+        raise SpecError(f"ddof goes with var and std, not '{kind}'", "ddof")
+    if ddof is not None and not (math.isfinite(ddof) and abs(ddof) < 1 << 59):
+        raise SpecError(f"ddof must be a count such as 0 or 1, not {ddof}", "ddof")
+    return replace(reduction, ties=ties or Ties.FIRST, ddof=ddof or 0)
+
+
+def _check_sizes(reduction: Reduction, limits: Limits) -> None:
+    for tensor in (*reduction.inputs, *reduction.outputs):
+        if tensor.nbytes > limits.tensor_bytes:
+            raise SpecError(
+                f"tensor '{tensor.name}' ({format_shape(tensor.shape)} of {tensor.dtype}) takes "
+                f"{tensor.nbytes:,} bytes; the tensor limit is {limits.tensor_bytes:,}",
+                "shape",
+            )
+    # Small inputs can broadcast to any size.
+    if prod(reduction.shape) > limits.tensor_bytes:
+        raise SpecError(
+            f"shape {format_shape(reduction.shape)} has more elements than the tensor limit of "
+            f"{limits.tensor_bytes:,} bytes allows",
+            "shape",
+        )
+
+
+def _check_shape(shape: Sequence[int], limits: Limits) -> None:
+    if len(shape) > limits.rank:
+        raise SpecError(f"shape has rank {len(shape)}; the rank limit is {limits.rank}", "shape")
+    if any(size < 0 for size in shape):
+        raise SpecError(f"shape {list(shape)} has a negative size", "shape")
+    # An empty tensor takes no bytes, but its other sizes must still fit an offset.
+    if prod(size or 1 for size in shape) >= 1 << 59:
+        raise SpecError(
+            f"shape {format_shape(shape)} is past the tensor limit of "
+            f"{limits.tensor_bytes:,} bytes",
+            "shape",
+        )
+
+
+def _check_scope(
+    threads: Threads, axes: Sequence[int] | None, keepdims: bool, acc: AccForm
+) -> None:
+    scope = f"scope '{threads.scope}'"
+    for field, given in (("axes", axes is not None and list(axes) != [0]), ("keepdims", keepdims)):
+        if given:
+            message = f"{field} does not go with {scope}, which reduces over threads; leave it out"
+            raise SpecError(message, field)
+    if acc is AccForm.ARRAY:
+        raise SpecError(f"with {scope}, a group has one result, so acc must be a scalar", "acc")
+
+
+def _check_conversion(source: DType, target: DType, field: str) -> None:
+    if source.is_float and target.is_integer:
+        raise SpecError(f"{field} {target} cannot hold {source} values; use a float type", field)
+
+
+def _normal_axes(axes: Sequence[int] | None, rank: int) -> tuple[int, ...]:
+    if axes is None:
+        return tuple(range(rank))
+    seen: set[int] = set()
+    for axis in axes:
+        if not -rank <= axis < rank:
+            allowed = f"use {-rank} to {rank - 1}" if rank else "a scalar has no axes"
+            raise SpecError(f"axis {axis} is out of range for rank {rank}; {allowed}", "axes")
+        if axis % rank in seen:
+            raise SpecError(f"axes {list(axes)} repeat axis {axis % rank}; name it once", "axes")
+        seen.add(axis % rank)
+    return tuple(sorted(seen))

@@ -1,0 +1,143 @@
+"""From text to a tree. The syntax is a subset of Python's, so Python's parser reads it."""
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import accumulate
+
+from redfarm_model.errors import SpecError, unknown_name
+from redfarm_model.expressions.steps import ARITIES, Op
+from redfarm_model.limits import Limits
+
+POWER = "**"
+NAMED_CONSTANTS = {"inf": math.inf, "nan": math.nan, "true": True, "false": False}
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.USub: Op.NEGATE,
+    ast.Invert: Op.INVERT,
+    ast.Add: Op.ADD,
+    ast.Sub: Op.SUBTRACT,
+    ast.Mult: Op.MULTIPLY,
+    ast.Div: Op.DIVIDE,
+    ast.FloorDiv: Op.FLOOR_DIVIDE,
+    ast.Mod: Op.MODULO,
+    ast.Pow: POWER,
+    ast.BitAnd: Op.AND,
+    ast.BitOr: Op.OR,
+    ast.BitXor: Op.XOR,
+    ast.LShift: Op.SHIFT_LEFT,
+    ast.RShift: Op.SHIFT_RIGHT,
+    ast.Lt: Op.LESS,
+    ast.LtE: Op.LESS_EQUAL,
+    ast.Gt: Op.GREATER,
+    ast.GtE: Op.GREATER_EQUAL,
+    ast.Eq: Op.EQUAL,
+    ast.NotEq: Op.NOT_EQUAL,
+}
+_HINTS: dict[type[ast.AST], str] = {
+    ast.BoolOp: "write & or | in place of 'and' or 'or', as in (x > 0) & (x < 1)",
+    ast.IfExp: "write where(condition, a, b) in place of 'if'",
+    ast.Compare: "compare two values at a time, in parentheses, as in (x > 0) & (x < 1)",
+    ast.UnaryOp: "write ~ in place of 'not'",
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    op: str
+    column: int
+    operands: tuple["Node", ...] = ()
+    name: str = ""
+    number: float = 0
+
+
+@dataclass(frozen=True)
+class Parsed:
+    field: str
+    text: str
+    root: Node
+
+
+def refusal(field: str, column: int, message: str) -> SpecError:
+    return SpecError(f"{field}, column {column}: {message}", field)
+
+
+def parse(text: str, names: Collection[str], field: str, limits: Limits) -> Parsed:
+    if len(text) > limits.expression_characters:
+        raise SpecError(
+            f"{field} has {len(text):,} characters; the expression limit is "
+            f"{limits.expression_characters:,}",
+            field,
+        )
+    if foreign := re.search(r"[^\w\s.,()+\-*/%<>=!&|^~]", text, re.ASCII):
+        raise refusal(field, foreign.start() + 1, f"{foreign[0]!r} is not part of the grammar")
+    code = re.sub(r"\s", " ", text.lower())
+    reader = _Reader(field, names, limits.expression_depth, len(code) - len(code.lstrip()) + 1)
+    for at, depth in enumerate(accumulate((c == "(") - (c == ")") for c in code)):
+        reader.check_depth(depth, at + 1)
+    try:
+        with warnings.catch_warnings(action="error"):
+            tree = ast.parse(code.strip(), mode="eval").body
+    except SyntaxError as error:
+        column = error.offset + reader.margin - 1 if error.offset else len(code.rstrip()) + 1
+        raise refusal(field, column, error.msg) from None
+    except (RecursionError, MemoryError):
+        raise reader.too_deep(1) from None
+    root = reader.read(tree, 1)
+    return Parsed(field, ast.unparse(tree), root)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    field: str
+    names: Collection[str]
+    deepest: int
+    margin: int
+
+    def too_deep(self, column: int) -> SpecError:
+        return refusal(self.field, column, f"past the expression depth limit of {self.deepest}")
+
+    def check_depth(self, depth: int, column: int) -> None:
+        if depth > self.deepest:
+            raise self.too_deep(column)
+
+    def read(self, tree: ast.expr, depth: int) -> Node:
+        column = tree.col_offset + self.margin
+        self.check_depth(depth, column)
+
+        def node(op: str, *operands: ast.expr) -> Node:
+            return Node(op, column, tuple(self.read(operand, depth + 1) for operand in operands))
+
+        match tree:
+            case ast.Constant(value=int() | float() as number):
+                return Node(Op.CONSTANT, column, number=number)
+            case ast.Name(id=name) if name in NAMED_CONSTANTS:
+                return Node(Op.CONSTANT, column, number=NAMED_CONSTANTS[name])
+            case ast.Name(id=name) if name in self.names:
+                return Node(Op.INPUT, column, name=name)
+            case ast.Name(id=name):
+                known = ", ".join(self.names)
+                raise refusal(self.field, column, f"unknown name {name!r}; the inputs are {known}")
+            case ast.UnaryOp(op=ast.UAdd()):
+                return self.read(tree.operand, depth + 1)
+            case ast.UnaryOp() if type(tree.op) in _OPERATORS:
+                return node(_OPERATORS[type(tree.op)], tree.operand)
+            case ast.BinOp() if type(tree.op) in _OPERATORS:
+                return node(_OPERATORS[type(tree.op)], tree.left, tree.right)
+            case ast.Compare(ops=[op], comparators=[right]) if type(op) in _OPERATORS:
+                return node(_OPERATORS[type(op)], tree.left, right)
+            case ast.Call(func=ast.Name(id=name), keywords=[]):
+                return node(self._function(name, len(tree.args), column), *tree.args)
+        hint = _HINTS.get(type(tree), "this is not part of the grammar")
+        raise refusal(self.field, column, hint)
+
+    def _function(self, name: str, count: int, column: int) -> Op:
+        if name not in ARITIES:
+            raise refusal(self.field, column, str(unknown_name("function", name, ARITIES, "")))
+        if count != (arity := ARITIES[Op(name)]):
+            takes = f"{arity} argument{'s' * (arity > 1)}"
+            raise refusal(self.field, column, f"{name} takes {takes}, not {count}")
+        return Op(name)

@@ -1,0 +1,205 @@
+"""From a tree to typed steps. As in NumPy, a constant takes the type of what it meets."""
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from redfarm_model.dtypes import DType
+from redfarm_model.errors import SpecError
+from redfarm_model.expressions.scalars import PYTHON, in_type
+from redfarm_model.expressions.steps import COMPARISONS, Expression, Op, Step
+from redfarm_model.expressions.syntax import POWER, Node, Parsed, refusal
+
+_LARGEST_POWER = 64
+_BITWISE = (Op.INVERT, Op.AND, Op.OR, Op.XOR)
+_SHIFTS = (Op.SHIFT_LEFT, Op.SHIFT_RIGHT)
+_REAL = (Op.EXP, Op.LOG, Op.SQRT)
+
+
+@dataclass(frozen=True)
+class _Constant:
+    number: float
+    column: int
+
+
+_Value = int | _Constant
+"""A step's position, or a constant that has no type yet."""
+
+
+def natural_type(parsed: Parsed, inputs: Mapping[str, DType]) -> DType:
+    """The result's type, from the inputs' types alone."""
+    typer = _Typer(parsed.field, inputs, None)
+    return typer.steps[typer.settled(typer.visit(parsed.root))].dtype
+
+
+def type_expression(parsed: Parsed, inputs: Mapping[str, DType], result: DType) -> Expression:
+    """Steps that compute no narrower than `result`, and end in that type, or f32 for a half."""
+    typer = _Typer(parsed.field, inputs, result.widened)
+    last = typer.settled(typer.visit(parsed.root))
+    if typer.steps[last].dtype.is_float and result.is_integer:
+        raise SpecError(f"{parsed.field} gives a float, which {result} cannot hold", parsed.field)
+    return Expression(parsed.text, tuple(typer.steps[: typer.cast(last, result.widened) + 1]))
+
+
+def _promoted(left: DType, right: DType) -> DType | None:
+    if DType.BOOL in (left, right):
+        return right if left is DType.BOOL else left
+    if left.is_float != right.is_float:
+        return left if left.is_float else right
+    if left.is_half and right.is_half and left is not right:
+        return DType.F32
+    if left.is_signed == right.is_signed:
+        return max(left, right, key=lambda dtype: dtype.bits)
+    signed, unsigned = (left, right) if left.is_signed else (right, left)
+    bits = max(signed.bits, 2 * unsigned.bits)
+    return DType(f"i{bits}") if bits <= 64 else None
+
+
+class _Typer:
+    def __init__(self, field: str, inputs: Mapping[str, DType], floor: DType | None) -> None:
+        self._field, self._inputs, self._floor = field, inputs, floor
+        self._real = DType.F64 if DType.F64 in (floor, *inputs.values()) else DType.F32
+        self.steps: list[Step] = []
+        self._positions: dict[Step, int] = {}
+
+    def visit(self, node: Node) -> _Value:
+        if node.op == Op.CONSTANT:
+            return self._checked(node.number, node.column)
+        if node.op == Op.INPUT:
+            return self._add(Op.INPUT, self._widened(self._inputs[node.name]), text=node.name)
+        operands = [self.visit(operand) for operand in node.operands]
+        if node.op == POWER:
+            return self._power(node, *operands)
+        if all(isinstance(operand, _Constant) for operand in operands):
+            return self._folded(node, [o.number for o in operands if isinstance(o, _Constant)])
+        op = Op(node.op)
+        if op is Op.WHERE:
+            condition = self.cast(self.settled(operands.pop(0)), DType.BOOL)
+            dtype = self._common(node, operands)
+            return self._add(op, dtype, condition, *(self.cast(o, dtype) for o in operands))
+        dtype = self._operand_type(node, op, operands)
+        if op in _SHIFTS and isinstance(count := operands[1], _Constant):
+            within = count.number if 0 <= count.number < dtype.bits else dtype.bits
+            operands[1] = _Constant(within, count.column)
+        result = DType.BOOL if op in COMPARISONS else dtype
+        return self._add(op, result, *(self.cast(operand, dtype) for operand in operands))
+
+    def settled(self, value: _Value) -> int:
+        if isinstance(value, int):
+            return value
+        return self.cast(value, self._own_type(value))
+
+    def cast(self, value: _Value, dtype: DType) -> int:
+        if isinstance(value, _Constant):
+            return self._add(Op.CONSTANT, dtype, text=repr(self._exactly(value, dtype)))
+        return value if self.steps[value].dtype is dtype else self._add(Op.CAST, dtype, value)
+
+    def _add(self, op: Op, dtype: DType, *operands: int, text: str = "") -> int:
+        step = Step(op, dtype, operands, text)
+        if step not in self._positions:
+            self._positions[step] = len(self.steps)
+            self.steps.append(step)
+        return self._positions[step]
+
+    def _widened(self, dtype: DType) -> DType:
+        floor = self._floor
+        if floor is None or dtype is DType.BOOL:
+            return dtype
+        if dtype.is_float:
+            return DType.F64 if floor is DType.F64 else dtype.widened
+        if floor.is_float:
+            return DType.I32 if dtype.bits < 32 else DType.I64 if dtype.bits == 32 else dtype
+        if floor.bits <= dtype.bits:
+            return dtype
+        return floor.signed if dtype.is_signed else floor
+
+    def _own_type(self, constant: _Constant) -> DType:
+        number = constant.number
+        if isinstance(number, bool):
+            return DType.BOOL
+        if isinstance(number, float):
+            return self._real
+        fitting = [t for t in (DType.I32, DType.I64, DType.U64) if number in t.integer_range]
+        wide = self._floor is not None and self._floor.is_integer and self._floor.bits == 64
+        return self._widened(fitting[0]) if wide else fitting[0]
+
+    def _common(self, node: Node, operands: Sequence[_Value]) -> DType:
+        types = [self.steps[operand].dtype for operand in operands if isinstance(operand, int)]
+        for constant in (operand for operand in operands if isinstance(operand, _Constant)):
+            own = self._own_type(constant)
+            numeric = [dtype for dtype in types if dtype is not DType.BOOL]
+            typed = any(isinstance(operand, int) for operand in operands)
+            adopts = typed and numeric and (numeric[0].is_float or not own.is_float)
+            # A comparison with a number outside the type's range still has an answer.
+            if adopts and node.op in COMPARISONS and numeric[0].is_integer:
+                adopts = constant.number in numeric[0].integer_range
+            types += [] if adopts else [own]
+        if common := _promoted(types[0], types[-1]):
+            return common
+        message = f"no integer type holds both {types[0]} and {types[-1]}"
+        raise refusal(self._field, node.column, message)
+
+    def _operand_type(self, node: Node, op: Op, operands: Sequence[_Value]) -> DType:
+        dtype = self._common(node, operands)
+        if dtype.is_float and op in (*_BITWISE, *_SHIFTS, Op.FLOOR_DIVIDE, Op.MODULO):
+            hint = "; put comparisons in parentheses" if op in _BITWISE else ""
+            raise refusal(self._field, node.column, f"'{op}' needs integers, not {dtype}{hint}")
+        if op in _REAL and not dtype.is_float:
+            return self._real
+        if dtype is DType.BOOL and op not in (*_BITWISE, *COMPARISONS, Op.MIN, Op.MAX):
+            return self._own_type(_Constant(0, node.column))
+        return dtype
+
+    def _power(self, node: Node, base: _Value, exponent: _Value) -> _Value:
+        power = exponent.number if isinstance(exponent, _Constant) else math.nan
+        if power != 0.5 and not (abs(power) <= _LARGEST_POWER and power == int(power)):
+            raise refusal(
+                self._field,
+                node.operands[1].column,
+                f"an exponent must be 0.5 or a whole number up to {_LARGEST_POWER}; "
+                "for others, write exp(y * log(x))",
+            )
+        if isinstance(base, _Constant):
+            return self._folded(node, [base.number, power])
+        real = isinstance(power, float) or power < 0
+        dtype = self._operand_type(node, Op.SQRT if real else Op.MULTIPLY, [base])
+        factor, one = self.cast(base, dtype), _Constant(1, node.column)
+        if power == 0.5:
+            return self._add(Op.SQRT, dtype, factor)
+        result = factor if power else self.cast(one, dtype)
+        for bit in f"{abs(int(power)):b}"[1:]:
+            result = self._add(Op.MULTIPLY, dtype, result, result)
+            if bit == "1":
+                result = self._add(Op.MULTIPLY, dtype, result, factor)
+        return self._add(Op.DIVIDE, dtype, self.cast(one, dtype), result) if power < 0 else result
+
+    def _folded(self, node: Node, numbers: Sequence[float]) -> _Constant:
+        """Among constants, arithmetic is Python's: 1 / 3 is a third."""
+        try:
+            number = PYTHON[node.op](*numbers)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise refusal(
+                self._field, node.column, f"this constant has no value: {error}"
+            ) from None
+        return self._checked(number, node.column)
+
+    def _checked(self, number: float | complex, column: int) -> _Constant:
+        if isinstance(number, complex):
+            raise refusal(self._field, column, "this constant is not a real number")
+        if isinstance(number, int) and not -(1 << 63) <= number < 1 << 64:
+            raise refusal(self._field, column, "this integer does not fit 64 bits; write a float")
+        return _Constant(number, column)
+
+    def _exactly(self, constant: _Constant, dtype: DType) -> float:
+        number = constant.number
+        if self._floor is None:
+            return number  # only types matter, and the steps may yet be widened
+        if dtype is DType.F32 and not (
+            math.isfinite(number) and abs(number) >= 2.0**128 - 2.0**103
+        ):
+            return float(struct.unpack("f", struct.pack("f", number))[0])
+        if dtype is DType.F64 or (not dtype.is_float and in_type(number, dtype) == number):
+            return float(number) if dtype.is_float else int(number)
+        hint = "use a wider acc_dtype"
+        raise refusal(self._field, constant.column, f"{number} does not fit {dtype}; {hint}")

@@ -1,0 +1,164 @@
+"""A float sum whose bits do not depend on the order of folding.
+
+The exponent range is cut into bins of 27 bits, at fixed places. A state holds the few bins from
+the largest element's down, each an exact integer sum. What an element adds to a bin depends on
+that element alone, and integer addition is associative, so every order gives the same bins.
+Bits below the lowest bin are dropped: less than 2^-54 of the largest element each, 2^-81 in f64.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from redfarm_compiler.operators.base import Element, Field, Final
+from redfarm_compiler.operators.tuples import TupleOperator
+from redfarm_compiler.text import Lines, block
+from redfarm_compiler.values import Values
+from redfarm_model.dtypes import DType
+from redfarm_model.kinds import Kind
+from redfarm_model.reduction import Reduction
+
+_BITS = 27
+"""A slice fits an int, and the sum of 2^35 slices fits a long."""
+
+
+class PortableSum(TupleOperator):
+    finalise_steps = 4
+
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction, self._real = reduction, reduction.acc_dtype.widened
+        single = self._real is DType.F32
+        self._bias, self._fraction_bits = (127, 23) if single else (1023, 52)
+        self._bins = [f"bin{number}" for number in range(3 if single else 4)]
+        reals = (Field("scale", self._real), Field("special", self._real))
+        self.fields = (*reals, *(Field(name, DType.I64) for name in self._bins))
+
+    @property
+    def _lowest(self) -> int:
+        """Minus the exponent of the smallest subnormal, where the bins start."""
+        return self._bias + self._fraction_bits - 1
+
+    def starts(self) -> Sequence[float]:
+        scale = 2.0 ** (self._lowest - _BITS * (len(self._bins) - 1))
+        return [scale, 0, *(0 for _ in self._bins)]
+
+    def lift(self, values: Values, element: Element) -> str:
+        return self._deposited(values, self.identity(values), element)
+
+    def step(self, values: Values, state: str, element: Element) -> str:
+        return f"{state} = {self._deposited(values, state, element)};"
+
+    def combine_body(self, values: Values) -> Lines:
+        raised = self._raised(values)
+        return [
+            f"a = {raised}(a, b.scale);",
+            f"b = {raised}(b, a.scale);",
+            *(f"a.{name} += b.{name};" for name in ("special", *self._bins)),
+            "return a;",
+        ]
+
+    def _deposited(self, values: Values, state: str, element: Element) -> str:
+        real, zero = values.type(self._real), values.constant(0, self._real)
+        width = values.constant(2.0**_BITS, self._real)
+        outside = f"!(fabs(x * s.scale) < {width})"
+        rare = [
+            f"s.special += isfinite(x) ? {zero} : x;",
+            f"x = isfinite(x) ? x : {zero};",
+            f"s = {self._raised(values)}(s, {self._scale_for(values)}(x));",
+        ]
+        body = [
+            *block(f"if ({outside if values.width == 1 else f'any({outside})'})", rare),
+            "x *= s.scale;",
+            f"{values.type(DType.I32)} slice;",
+        ]
+        for name in self._bins:
+            body.append(f"slice = {values.cast('x', DType.I32)};")
+            body.append(f"s.{name} += {values.cast('slice', DType.I64)};")
+            if name != self._bins[-1]:
+                body.append(f"x = (x - {values.cast('slice', self._real)}) * {width};")
+        why = (
+            f"Cuts x into {_BITS}-bit slices at fixed exponents, and adds them as integers, so "
+            "that no order of folding can change the sum. bin0 counts units of 1 / scale."
+        )
+        parameters = f"{self.type(values)} s, {real} x"
+        name = self.helper(values, "deposit", parameters, [*body, "return s;"], why)
+        return f"{name}({state}, {element.value})"
+
+    def _scale_for(self, values: Values) -> str:
+        real, bits = values.type(self._real), self._real.signed
+        exponent = f"{values.reinterpret('fabs(x)', bits)} >> {self._fraction_bits}"
+        place = f"(({exponent}) + {self._lowest - self._bias}) / {_BITS}"
+        lowest_top = values.constant(len(self._bins) - 1, bits)
+        field = f"({self._bias + self._lowest} - {_BITS} * top) << {self._fraction_bits}"
+        body = [
+            f"const {values.type(bits)} top = max({place}, {lowest_top});",
+            f"return {values.reinterpret(field, self._real)};",
+        ]
+        why = "The scale of the bin that holds x's leading bit."
+        return values.unit.function(real, f"scale_for{values.suffix}", f"{real} x", body, why)
+
+    def _raised(self, values: Values) -> str:
+        sources = [values.constant(0, DType.I64), *(f"s.{name}" for name in self._bins)]
+        moves = [f"s.{n} = up ? {s} : s.{n};" for n, s in zip(self._bins, sources, strict=False)]
+        rises = values.mask("s.scale > scale", self._real, DType.I64)
+        step = [
+            f"const {values.type(DType.I64)} up = {rises};",
+            *reversed(moves),
+            f"s.scale *= s.scale > scale ? {values.constant(2.0**-_BITS, self._real)} : "
+            f"{values.constant(1, self._real)};",
+        ]
+        body = [
+            *block(f"for (int k = 0; k < {len(self._bins)}; k++)", step),
+            "s.scale = s.scale > scale ? scale : s.scale;",
+            "return s;",
+        ]
+        parameters = f"{self.type(values)} s, {values.type(self._real)} scale"
+        return self.helper(
+            values, "raised", parameters, body, "Moves the bins up to a smaller scale."
+        )
+
+    def finalise(self, values: Values, state: str) -> Sequence[Final]:
+        values.unit.pragma("FP_CONTRACT OFF")
+        real, bits, bins = values.type(self._real), self._real.signed, self._bins
+        carries = [
+            f"s.{upper} += s.{lower} >> {_BITS}; s.{lower} &= {(1 << _BITS) - 1:#x};"
+            for upper, lower in reversed(list(pairwise(bins)))
+        ]
+        down = values.constant(2.0**-_BITS, self._real)
+        unit = f"{values.constant(2 * self._bias << self._fraction_bits, bits)} - "
+        unit += values.reinterpret("s.scale", bits)
+        quiet_nan = values.constant((4 * self._bias + 3) << self._fraction_bits - 1, bits)
+        negative = values.mask("negative", DType.I64, self._real)
+        body = [
+            *carries,
+            f"const {values.type(DType.I64)} negative = s.bin0 < 0;",
+            *(f"s.{name} = negative ? -s.{name} : s.{name};" for name in bins),
+            *carries,
+            f"{real} sum = {values.cast(f's.{bins[-1]}', self._real)};",
+            *(f"sum = {values.cast(f's.{n}', self._real)} + sum * {down};" for n in bins[-2::-1]),
+            *self._averaging(values),
+            f"sum = ({negative} ? -sum : sum) * {values.reinterpret(unit, self._real)};",
+            "sum = isinf(s.special) ? s.special : sum;",
+            f"return isnan(s.special) ? {values.reinterpret(quiet_nan, self._real)} : sum;",
+        ]
+        why = "Adds the bins' magnitudes from the smallest up, so that nothing cancels."
+        name = values.unit.function(
+            real, f"total{values.suffix}", f"{self.type(values)} s", body, why
+        )
+        total = f"{name}({state})"
+        if self._reduction.kind is Kind.MEAN:
+            return [Final(total, self._real)]
+        dtype = self._reduction.acc_dtype
+        return [Final(values.rounded(total, dtype), dtype)]
+
+    def _averaging(self, values: Values) -> Lines:
+        """A product and a correction: OpenCL lets devices round a division differently."""
+        count = self._reduction.reduced_count
+        if self._reduction.kind is not Kind.MEAN:
+            return []
+        if not count:
+            return [f"s.special = {values.constant(float('nan'), self._real)};"]
+        size, inverse = (values.constant(n, self._real) for n in (count, 1 / count))
+        return [
+            f"const {values.type(self._real)} near = sum * {inverse};",
+            f"sum = fma(fma(-near, {size}, sum), {inverse}, near);",
+        ]

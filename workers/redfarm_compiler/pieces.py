@@ -1,0 +1,95 @@
+"""Inputs larger than a device's largest allocation: several launches, each on a window of them.
+
+Work-groups are numbered in memory order, so a range of them reads a range of each input.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from math import prod
+
+from redfarm_compiler.inputs import Inputs, name_in_c
+from redfarm_compiler.tiling import Axis, Tiling, ceil_div
+from redfarm_model.program import Buffer, Launch, Role
+from redfarm_model.reduction import Reduction, TensorType
+from redfarm_model.target import Target
+
+_ALIGNMENT = 128
+"""A window starts at a multiple of so many elements, which keeps wide loads aligned."""
+_MOST_LAUNCHES = 4096
+
+Box = list[range]
+"""A range of work-groups along each axis."""
+
+
+def oversized_inputs(reduction: Reduction, target: Target) -> tuple[TensorType, ...]:
+    return tuple(t for t in reduction.read_inputs if t.nbytes > target.max_allocation_bytes)
+
+
+def cut_into_boxes(inputs: Inputs, tiling: Tiling, target: Target) -> list[Box] | None:
+    """As few as will fit, or None if even one work-group reads too wide a range."""
+    groups = [axis.groups for axis in tiling.axes]
+    if any(inputs.strides(tensor) is None for tensor in inputs.windowed):
+        return None
+
+    def fits(cut: int, count: int) -> bool:
+        first = [*(range(1) for _ in groups[:cut]), range(count), *map(range, groups[cut + 1 :])]
+        return all(
+            (len(_window(inputs, tensor, tiling, first)) + _ALIGNMENT) * tensor.dtype.itemsize
+            <= target.max_allocation_bytes
+            for tensor in inputs.windowed
+        )
+
+    for cut, along in enumerate(groups):
+        pieces = 1
+        while pieces <= along and prod(groups[:cut]) * pieces <= _MOST_LAUNCHES:
+            if fits(cut, count := ceil_div(along, pieces)):
+                return list(_boxes(groups, cut, count))
+            pieces += 1
+    return None
+
+
+def launches_on_windows(
+    inputs: Inputs, tiling: Tiling, whole: Launch, boxes: Sequence[Box]
+) -> tuple[list[Launch], list[Buffer]]:
+    launches, buffers = [], []
+    for number, box in enumerate(boxes):
+        first_group = 0
+        for axis, groups in zip(tiling.axes, box, strict=True):
+            first_group = first_group * axis.groups + groups.start
+        given: dict[str | int, str | int] = {"first_group": first_group}
+        for tensor in inputs.windowed:
+            window, name = _window(inputs, tensor, tiling, box), name_in_c(tensor)
+            given |= {name: f"{name}.{number}", f"{name}_start": window.start}
+            buffers.append(
+                Buffer(
+                    f"{name}.{number}",
+                    Role.INPUT,
+                    tensor.dtype,
+                    len(window),
+                    tensor.name,
+                    window.start,
+                )
+            )
+        arguments = tuple(given.get(name, name) for name in whole.arguments)
+        size = prod(map(len, box)) * whole.local_size
+        launches.append(replace(whole, arguments=arguments, global_size=size))
+    return launches, buffers
+
+
+def _boxes(groups: Sequence[int], cut: int, count: int) -> Iterator[Box]:
+    for *outer, start in product(*map(range, groups[:cut]), range(0, groups[cut], count)):
+        middle = range(start, min(start + count, groups[cut]))
+        yield [*(range(at, at + 1) for at in outer), middle, *map(range, groups[cut + 1 :])]
+
+
+def _window(inputs: Inputs, tensor: TensorType, tiling: Tiling, box: Box) -> range:
+    low = high = 0
+    for axis, groups, stride in zip(tiling.axes, box, inputs.strides(tensor) or (), strict=True):
+        low += groups.start * _extent(axis) * stride
+        high += (min(groups.stop * _extent(axis), axis.size) - 1) * stride
+    return range(low - low % _ALIGNMENT, min(high + 1, tensor.count))
+
+
+def _extent(axis: Axis) -> int:
+    return axis.part_size if axis.reduced else axis.tile
