@@ -43,9 +43,7 @@ def test_without_a_clustered_reduce_the_second_cluster_is_shuffled(embedded, dev
     assert (launch["global_size"], launch["local_size"]) == (256, 128)
     assert any(re.search(r"size 8.*shuffle.*no clustered", note) for note in plan.notes)
     body = result.source.rpartition("kernel ")[2]
-    places = [
-        body.index(call) for call in ("sub_group_reduce_add", "barrier(", "sub_group_shuffle")
-    ]
+    places = [body.index(call) for call in ("sub_group_reduce_add", "barrier(", "shuffle_xor(")]
     assert places == sorted(places)
     assert "sub_group_clustered" not in result.source
 
