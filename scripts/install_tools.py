@@ -14,8 +14,7 @@ import rattler
 
 ROOT = Path(__file__).resolve().parent.parent
 CONDA = ROOT / ".tools" / "conda"
-# The specs that CONDA was last solved for, one a line. Written last, so it also means "complete".
-INSTALLED = CONDA / "specs.txt"
+ROCM = ROOT / ".tools" / "rocm"
 
 
 def main() -> None:
@@ -26,27 +25,31 @@ def main() -> None:
     conda = tools["conda-forge"]
     runtime = conda["runtime"] + (conda["linux-runtime"] if sys.platform == "linux" else [])
     if everything:
-        install_conda(runtime + conda["tests"])
+        install_conda(CONDA, runtime + conda["tests"])
         link_commands(conda["commands"])
+        if str(rattler.Subdir.current()) == "linux-64":
+            install_conda(ROCM, conda["rocm"], dependencies=False)
         install_debian(tools["debian"])
     else:
-        install_conda(runtime)
+        install_conda(CONDA, runtime)
 
 
-def install_conda(specs: Sequence[str]) -> None:
+def install_conda(prefix: Path, specs: Sequence[str], *, dependencies: bool = True) -> None:
     specs = [spec.format(subdir=rattler.Subdir.current()) for spec in specs]
-    if INSTALLED.exists() and set(specs) <= set(INSTALLED.read_text().splitlines()):
+    # The specs last solved for, one a line. Written last, so it also means "complete".
+    installed = prefix / "specs.txt"
+    if installed.exists() and set(specs) <= set(installed.read_text().splitlines()):
         return
-    print(f"Installing from conda-forge in {CONDA}: {', '.join(specs)}", flush=True)
-    INSTALLED.unlink(missing_ok=True)
+    print(f"Installing from conda-forge in {prefix}: {', '.join(specs)}", flush=True)
+    installed.unlink(missing_ok=True)
     try:
-        asyncio.run(_solve_and_install(specs))
+        asyncio.run(_solve_and_install(prefix, specs, dependencies))
     except Exception as error:  # rattler's errors share no base class.
         sys.exit(f"could not install {', '.join(specs)} from conda-forge: {error}")
-    INSTALLED.write_text("".join(f"{spec}\n" for spec in specs))
+    installed.write_text("".join(f"{spec}\n" for spec in specs))
 
 
-async def _solve_and_install(specs: Sequence[str]) -> None:
+async def _solve_and_install(prefix: Path, specs: Sequence[str], dependencies: bool) -> None:
     client = rattler.Client.default_client()
     records = await rattler.solve(
         ["conda-forge"],
@@ -54,7 +57,10 @@ async def _solve_and_install(specs: Sequence[str]) -> None:
         gateway=rattler.Gateway(client=client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, CONDA, client=client, show_progress=sys.stderr.isatty())
+    if not dependencies:
+        names = {spec.partition("=")[0] for spec in specs}
+        records = [record for record in records if record.name.normalized in names]
+    await rattler.install(records, prefix, client=client, show_progress=sys.stderr.isatty())
 
 
 def link_commands(names: Sequence[str]) -> None:
@@ -70,7 +76,7 @@ def install_debian(versions: Mapping[str, str]) -> None:
         wanted = ", ".join(f"{name} {version}" for name, version in versions.items())
         print(
             f"note: this system has no apt-get. The tests also need Debian 12's {wanted}; "
-            "without it, those that use it fail",
+            "those that use a missing one fail",
             file=sys.stderr,
         )
         return

@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from importlib import metadata
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -17,6 +18,19 @@ ICD_FILES = {
 }
 HAS_INTEL_WHEEL = (sys.platform, platform.machine()) == ("linux", "x86_64")
 RUNTIMES = ("intel", "pocl7", "pocl3") if HAS_INTEL_WHEEL else ("pocl7", "pocl3")
+
+CLANG = "clang-19"
+LIBCLC_NVIDIA = Path("/usr/lib/clc/nvptx64--nvidiacl.bc")
+ROCM_BITCODE = ROOT / ".tools" / "rocm" / "lib" / "amdgcn" / "bitcode"
+HAS_ROCM_PACKAGE = (sys.platform, platform.machine()) == ("linux", "x86_64")
+# Not in ICD_FILES: only the tests that ask for the simulator should see it.
+OCLGRIND_DRIVER = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+
+
+def nvidia_tool(name):
+    """The path of ptxas, cuobjdump or nvdisasm. Their wheels put nothing on PATH."""
+    wheel = "nvidia-cuda-nvcc" if name == "ptxas" else f"nvidia-cuda-{name}"
+    return next(Path(file.locate()) for file in metadata.files(wheel) if file.name == name)
 
 
 def tool_environment(vendors):

@@ -1,0 +1,65 @@
+"""Compiles for a GPU that is not here. This shows the code, not that a driver takes it."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+from tests.support.tools import CLANG, LIBCLC_NVIDIA, ROCM_BITCODE, nvidia_tool
+
+_INSTRUCTION = re.compile(r"^\s+/\*[0-9a-f]{4,}\*/\s+(?:@!?\w+\s+)?([\w.]+)", re.MULTILINE)
+_nvidia_tool = cache(nvidia_tool)
+
+
+class CompileError(Exception):
+    """Holds the tool's own words."""
+
+
+def check_front_end(program):
+    _clang(program, "-target", "spir64", "-fsyntax-only")
+
+
+def nvidia_code(program, arch="sm_90"):
+    """Kernel name -> SASS opcode, with its modifiers -> count. Spills and local memory fail."""
+    # libclc spells the same target differently, which the linker warns of.
+    builtins = ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", LIBCLC_NVIDIA]
+    builtins.append("-Wno-linker-warnings")
+    ptx = _clang(program, "-target", "nvptx64-nvidia-nvcl", f"-march={arch}", *builtins, "-S")
+    with tempfile.TemporaryDirectory() as folder:
+        source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
+        source.write_text(ptx)
+        strict = ["--warn-on-spills", "--warn-on-local-memory-usage", "-Werror"]
+        _run([_nvidia_tool("ptxas"), f"-arch={arch}", *strict, source, "-o", cubin])
+        disassembler = {"NVDISASM_PATH": str(_nvidia_tool("nvdisasm").parent)}
+        sass = _run([_nvidia_tool("cuobjdump"), "-sass", cubin], variables=disassembler)
+    _, *parts = re.split(r"Function : (\w+)", sass)
+    return {
+        name: Counter(_INSTRUCTION.findall(code))
+        for name, code in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def amd_code(program, processor):
+    """The assembly, with each kernel's metadata at its end."""
+    library = f"--rocm-device-lib-path={ROCM_BITCODE}"
+    return _clang(program, "-target", "amdgcn-amd-amdhsa", f"-mcpu={processor}", library, "-S")
+
+
+def _clang(program, *arguments):
+    # With no option, a driver takes OpenCL C 1.2. The program's own options come later, and win.
+    language = ["-x", "cl", "-cl-std=CL1.2", *program.build_options]
+    command = [CLANG, *language, "-Wall", "-Werror", "-O3", *arguments, "-", "-o", "-"]
+    return _run(command, program.source)
+
+
+def _run(command, text="", variables=None):
+    environment = os.environ | (variables or {})
+    done = subprocess.run(
+        command, input=text, env=environment, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise CompileError(f"{Path(command[0]).name}: {done.stderr}\n{text}")
+    return done.stdout

@@ -1,0 +1,77 @@
+"""Runs edited programs. These functions are called in a helper process, which holds the driver."""
+
+import os
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+
+from redfarm_model.reduction import AccForm
+from redfarm_proto.arrays import array_from
+from redfarm_proto.specs import read_spec
+from redfarm_proto.v1.job_pb2 import JobRequest
+from redfarm_proto.v1.runner_pb2 import Trial, Trials
+from redfarm_runner.describe import describe_devices
+from redfarm_runner.device import OpenDevice, open_device
+from redfarm_runner.executable import ACC, Executable
+from redfarm_runner.failures import JobFailedError
+from redfarm_runner.generate import generate
+from redfarm_runner.job import run_job
+from redfarm_runner.targets import Feature
+from redfarm_runner.verify.checks import Verifier
+from tests.support.tools import OCLGRIND_DRIVER
+from tests.toolchains.specs import message_of
+
+_opened = cache(open_device)
+
+
+def helper_process():
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
+def run_verified(device_id, fields, program):
+    """A whole job, probes included, with this program. Gives (verified, the failure's text)."""
+    device = _opened(device_id)
+    program = replace(program, build_options=device.target.subgroup_options)
+    request = JobRequest(spec=message_of(fields), samples=1)
+    outcome = run_job(device, request, {}, Path("unused"), lower=lambda *_: program)
+    return outcome.result.verified, outcome.failure.message + outcome.failure.detail
+
+
+def simulate(folder, fields, program):
+    """One run under Oclgrind. Gives (what it logged, the first wrong element), each "" if none.
+
+    Oclgrind fails no call for what it finds; it only logs. Probes would take it minutes.
+    """
+    device, log = _simulator(folder), folder / "oclgrind.log"
+    spec, logged_before = message_of(fields), log.stat().st_size
+    reduction, _ = read_spec(spec)
+    tensors = {tensor.name: generate(tensor, reduction, "", 0) for tensor in reduction.inputs}
+    if reduction.acc is not AccForm.NONE:
+        tensors[ACC] = array_from(spec.acc)
+    executable, wrong = Executable(device, reduction, program), ""
+    executable.load(tensors, Verifier.poison)
+    try:
+        Verifier(executable).check_input(tensors)
+    except JobFailedError as error:
+        wrong = error.failure.message
+    return log.read_bytes()[logged_before:].decode(), wrong
+
+
+@cache
+def _simulator(folder):
+    os.environ.update(
+        OCL_ICD_VENDORS=str(OCLGRIND_DRIVER),
+        OCLGRIND_LOG=str(folder / "oclgrind.log"),
+        OCLGRIND_DATA_RACES="1",
+        # Without this, replicas that store the same value in one place would pass.
+        OCLGRIND_UNIFORM_WRITES="1",
+        # The limit is for the whole process, which is silent once it is reached.
+        OCLGRIND_MAX_ERRORS=str(1 << 30),
+        REDFARM_CACHE=str(folder),
+    )
+    found = describe_devices()
+    assert found, f"{OCLGRIND_DRIVER} shows no device; run `make setup`"
+    features = [Trial(subject=feature) for feature in (Feature.F64, Feature.SUBNORMALS)]
+    return OpenDevice(found[0], Trials(trials=features))

@@ -1,0 +1,109 @@
+"""The spreads of kernels, as SDK keywords. Absent fields make an f32 sum."""
+
+import numpy as np
+
+import redfarm
+from redfarm_proto.arrays import inline_tensor, numpy_dtype
+from redfarm_proto.specs import read_reduction
+from tests.support.lowering import lowered
+
+
+def message_of(fields):
+    message = redfarm.Spec(**{"kind": "add", "dtype": "f32"} | fields)._checked.message
+    if "acc" in fields:  # the checked message has its type, but not its bytes
+        acc_type = numpy_dtype(read_reduction(message).acc_dtype)
+        message.acc.CopyFrom(inline_tensor(np.asarray(fields["acc"], acc_type)))
+    return message
+
+
+def program_for(target, fields):
+    return lowered(target, **fields)
+
+
+def tiles(lanes=None, **layout):
+    """The fields that give a layout; `thread=[1, 8]` is its thread tile."""
+    named = {name if "_" in name else f"{name}_tile": sizes for name, sizes in layout.items()}
+    return {"layout": named} | ({"subgroup_size": lanes} if lanes else {})
+
+
+ROWS = {"shape": [4096, 4096], "axes": [1]}
+COLUMNS = {"shape": [4096, 4096], "axes": [0]}
+
+# Compiled for each GPU. Every row of these starts on 16 bytes, and the schedule is the default.
+ALIGNED = {
+    "f32 rows": ROWS,
+    "f16 rows": ROWS | {"dtype": "f16"},
+    "i8 rows into i32": ROWS | {"dtype": "i8", "acc_dtype": "i32"},
+    "f64 row products": ROWS | {"dtype": "f64", "kind": "mul"},
+    "bf16 row maxima": ROWS | {"dtype": "bf16", "kind": "maximumf"},
+    "bool rows": ROWS | {"dtype": "bool", "kind": "or"},
+    "f32 columns with acc": COLUMNS | {"acc": 1},
+    "f16 column minima": COLUMNS | {"dtype": "f16", "kind": "minnumf"},
+    "u8 column maxima": COLUMNS | {"dtype": "u8", "kind": "maxui"},
+    "short i16 rows": {"shape": [1 << 21, 32], "axes": [1], "dtype": "i16", "kind": "minsi"},
+    "full i32 sum": {"shape": [1 << 26], "dtype": "i32"},
+    "full u64 xor, past 2^31 elements": {"shape": [1 << 31], "dtype": "u64", "kind": "xor"},
+}
+
+# Also compiled for each GPU.
+IRREGULAR = {
+    "ragged rows": {"shape": [4096, 4099], "axes": [1]},
+    "three columns": {"shape": [1_000_003, 3], "axes": [0]},
+    "channels": {"shape": [64, 256, 7, 7], "axes": [0, 2, 3], "dtype": "u32", "kind": "and"},
+    "strided clusters, staged by cluster": {"shape": [256, 512], "axes": [1], "staging": "cluster"}
+    | tiles(
+        32, subgroup=[2, 3], batch=[2, 2], thread=[8, 4], element=[1, 4], thread_strides=[1, 8]
+    ),
+    "64 lanes": {"shape": [100, 1000], "axes": [1], "dtype": "i64", "kind": "maxsi"}
+    | tiles(64, thread=[1, 64], element=[2, 2]),
+    "sub-group scope, 5xf16": {"shape": [64, 5], "dtype": "f16", "acc_dtype": "f16"}
+    | {"scope": "subgroup", "subgroup_size": 32, "cluster": {"size": 4, "stride": 2}},
+    "work-group scope, 3xi8": {"shape": [104, 3], "dtype": "i8", "scope": "workgroup"},
+}
+
+# Small enough for a simulator.
+SIMULATED = {
+    "default rows": {"shape": [5, 100], "axes": [1]},
+    "default f16 columns": {"shape": [70, 12], "axes": [0], "dtype": "f16"},
+    "several outputs a thread": {"shape": [13, 50], "axes": [1], "dtype": "i16", "kind": "maxsi"}
+    | tiles(subgroup=[1, 2], thread=[2, 4], element=[3, 2]),
+    "turns": {"shape": [45, 21], "axes": [1], "acc": 3}
+    | tiles(subgroup=[1, 2], batch=[5, 1], outer=[2, 1], thread=[2, 4]),
+    "3 sub-groups, serial": {"shape": [7, 101], "axes": [1], "dtype": "f64", "staging": "serial"}
+    | tiles(subgroup=[2, 3], thread=[1, 8], element=[1, 2]),
+    "3 sub-groups, cluster": {"shape": [7, 101], "axes": [1], "dtype": "i64", "staging": "cluster"}
+    | tiles(subgroup=[2, 3], thread=[1, 8], element=[1, 2]),
+    "more sub-groups than lanes": {"shape": [203], "kind": "minnumf", "staging": "cluster"}
+    | tiles(subgroup=[9], thread=[4]),
+    "staged columns": {"shape": [41, 27], "axes": [0], "dtype": "bf16", "kind": "maximumf"}
+    | tiles(subgroup=[3, 1], thread=[2, 4], element=[1, 4]),
+    "split": {"shape": [3, 1001], "axes": [1], "dtype": "u64", "kind": "xor", "split": 3}
+    | tiles(subgroup=[1, 2], thread=[1, 8], element=[1, 4]),
+    "unrolled, with a tail": {"shape": [1003], "dtype": "u8", "unroll": 4}
+    | tiles(thread=[8], element=[16]),
+    "uneven view": {"shape": [101, 3], "axes": [0], "view": [26, 12], "dtype": "u16"}
+    | tiles(subgroup=[2, 1], thread=[2, 4], element=[1, 4]),
+    "uneven view of a row": {"shape": [5, 99], "axes": [1], "view": [5, 7, 16], "split": 2}
+    | tiles(subgroup=[1, 2, 1], thread=[1, 2, 4], element=[1, 1, 4]),
+    "two reduced dimensions, with replicas": {"shape": [9, 5, 11], "axes": [0, 2]}
+    | tiles(32, subgroup=[2, 1, 2], thread=[2, 2, 4], thread_strides=[16, 1, 2]),
+    "sub-group scope": {"shape": [32, 5], "dtype": "f16", "acc_dtype": "f16", "kind": "maxnumf"}
+    | {"scope": "subgroup", "subgroup_size": 16, "cluster": {"size": 4, "stride": 2}},
+    "sub-group scope of 6": {"shape": [6], "dtype": "i32", "kind": "mul", "scope": "subgroup"},
+    "work-group scope of 35": {"shape": [35, 3], "dtype": "i64", "scope": "workgroup"},
+}
+
+# NVIDIA's kernels that are run on a CPU. Intel's runtime copies unrolled code for every lane, and
+# then builds for minutes, so keep (values a thread) x (unroll) small.
+AT_32_LANES = {
+    "f32 rows": {"shape": [3, 2048], "axes": [1]},
+    "ragged f16 row maxima": {"shape": [9, 1003], "axes": [1], "dtype": "f16", "kind": "maximumf"},
+    "short f64 rows": {"shape": [301, 16], "axes": [1], "dtype": "f64"},
+    "bf16 columns": {"shape": [1000, 6], "axes": [0], "dtype": "bf16", "unroll": 1},
+    "full i32 sum": {"shape": [100_003], "dtype": "i32", "split": 5},
+    "u32 row minima": {"shape": [7, 512], "axes": [1], "dtype": "u32", "kind": "minui"},
+    "u8 row xor": {"shape": [7, 132], "axes": [1], "dtype": "u8", "kind": "xor"},
+    "strided clusters": IRREGULAR["strided clusters, staged by cluster"],
+    "sub-group scope, 5xf16": IRREGULAR["sub-group scope, 5xf16"],
+    "work-group scope, 3xi8": IRREGULAR["work-group scope, 3xi8"],
+}

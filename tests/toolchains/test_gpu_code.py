@@ -1,0 +1,127 @@
+"""Kernels compile for GPUs without a warning, to the instructions that they were written for."""
+
+import re
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from redfarm_compiler.targets import named_target
+from redfarm_model.schedule import Rung
+from tests.support.tools import HAS_ROCM_PACKAGE
+from tests.toolchains.compilers import CompileError, amd_code, check_front_end, nvidia_code
+from tests.toolchains.specs import ALIGNED, IRREGULAR, program_for
+
+SPREAD = ALIGNED | IRREGULAR
+needs_rocm = pytest.mark.skipif(not HAS_ROCM_PACKAGE, reason="ROCm is built for x86-64 only")
+
+
+@cache
+def sm90(name):
+    return nvidia_code(program_for("nvidia-sm90", SPREAD[name]))
+
+
+def starting(opcodes, *prefixes):
+    return {opcode: count for opcode, count in opcodes.items() if opcode.startswith(prefixes)}
+
+
+def scratch_bytes(assembly):
+    return [int(size) for size in re.findall(r"\.private_segment_fixed_size: +(\d+)", assembly)]
+
+
+@pytest.mark.parametrize("name", SPREAD)
+def test_nvidia_kernels_stay_in_registers(name):
+    program = program_for("nvidia-sm90", SPREAD[name])
+    assert sm90(name).keys() == {launch.kernel for launch in program.launches}
+    for opcodes in sm90(name).values():
+        assert starting(opcodes, "LDG")
+        assert not starting(opcodes, "LDL", "STL", "CALL")
+
+
+@pytest.mark.parametrize("name", SPREAD)
+def test_nvidia_lanes_exchange_by_the_plans_rung(name):
+    rung = program_for("nvidia-sm90", SPREAD[name]).plan.lanes
+    used = {opcode.partition(".")[0] for opcodes in sm90(name).values() for opcode in opcodes}
+    lowest = Rung.SHUFFLE if "SHFL" in used else Rung.BUILTIN if "REDUX" in used else None
+    assert lowest is (None if rung is Rung.LOCAL else rung)
+
+
+@pytest.mark.parametrize(
+    ("name", "exchanges"),
+    [
+        ("f32 rows", {"SHFL.BFLY": 5}),
+        ("f64 row products", {"SHFL.BFLY": 5 * 2}),
+        ("sub-group scope, 5xf16", {"SHFL.BFLY": 2 * 3}),
+        ("full i32 sum", {"REDUX.SUM": 1}),
+        ("bf16 row maxima", {"REDUX.MAX.S32": 1}),
+        ("bool rows", {"REDUX.OR": 1}),
+    ],
+)
+def test_nvidia_exchanges_take_the_fewest_instructions(name, exchanges):
+    assert starting(sm90(name)["reduce"], "SHFL", "REDUX") == exchanges
+
+
+@pytest.mark.parametrize("name", ALIGNED)
+def test_nvidia_reads_aligned_rows_128_bits_at_a_time(name):
+    loads = starting(sm90(name)["reduce"], "LDG")
+    assert loads
+    assert starting(loads, "LDG.E.128") == loads
+
+
+def test_a_card_without_redux_gets_shuffles():
+    opcodes = nvidia_code(program_for("nvidia-sm75", SPREAD["full i32 sum"]), "sm_75")["reduce"]
+    assert starting(opcodes, "SHFL", "REDUX") == {"SHFL.BFLY": 5}
+
+
+@needs_rocm
+@pytest.mark.parametrize("processor", ["gfx942", "gfx1100"])
+@pytest.mark.parametrize("name", SPREAD)
+def test_amd_kernels_use_no_scratch(name, processor):
+    program = program_for(f"amd-{processor}", SPREAD[name])
+    assembly = amd_code(program, processor)
+    assert scratch_bytes(assembly) == [0] * len(program.launches)
+    assert "s_swappc" not in assembly  # a call, which an undefined builtin would leave
+    (lanes,) = named_target(f"amd-{processor}").subgroup_sizes
+    assert set(re.findall(r"\.wavefront_size: +(\d+)", assembly)) == {str(lanes)}
+    if name in ALIGNED:
+        assert re.search(r"global_load_(dwordx4|b128)", assembly)
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [
+        (target, name)
+        for target in ("intel-gpu", "mali", "opencl-1.2")
+        for name, fields in SPREAD.items()
+        if named_target(target).has_f64 or fields.get("dtype") != "f64"
+    ],
+)
+def test_other_targets_pass_the_front_end(target, name):
+    check_front_end(program_for(target, SPREAD[name]))
+
+
+def with_body(target, body):
+    source = f"kernel void reduce(global int *x) {{ {body} }}"
+    return replace(program_for(target, SPREAD["f32 rows"]), source=source)
+
+
+INDEXED_ARRAY = "int a[99]; for (int i = 0; i < 99; i++) a[x[i]] = i; x[0] = a[x[99]];"
+
+
+def test_nvidia_local_memory_is_caught():
+    with pytest.raises(CompileError, match=r"ptxas.*[Ll]ocal memory used"):
+        nvidia_code(with_body("nvidia-sm90", INDEXED_ARRAY))
+
+
+@needs_rocm
+def test_amd_scratch_is_caught():
+    assert scratch_bytes(amd_code(with_body("amd-gfx942", INDEXED_ARRAY), "gfx942"))[0] >= 99 * 4
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("int spare;", "unused variable"), ("x[0] = work_group_reduce_add(1);", "undeclared")],
+)
+def test_the_front_end_refuses_a_warning_and_a_later_opencl(body, message):
+    with pytest.raises(CompileError, match=message):
+        check_front_end(with_body("opencl-1.2", body))
