@@ -193,7 +193,9 @@ def test_a_file_that_changed_after_loading_is_refused(written):
         message_of(spec)
 
 
-KEYS = st.sampled_from(["x", "values", "file", "generate", "seed", "thread_tile", "?"])
+KEYS = st.sampled_from(
+    ["x", "y", "values", "file", "generate", "seed", "dtype", "shape", "thread_tile", "?"]
+)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
 VALUES = st.recursive(
     SCALARS | st.sampled_from(["f16", "u8", "1e3", "2x2", ""]),

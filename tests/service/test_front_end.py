@@ -40,6 +40,7 @@ MAX_WAITING = 8
 LIMITS = [
     *("--max-rank", 4, "--max-tensor-bytes", 4 << 20),
     *("--max-job-seconds", 30, "--max-waiting-jobs", MAX_WAITING),
+    *("--max-expression-characters", 20, "--max-expression-depth", 3),
 ]
 
 
@@ -86,6 +87,10 @@ def on_tensor(digest, name="x"):
     return request
 
 
+def with_fields(**fields):
+    return JobRequest(spec={"kind": "add", "dtype": "i32", "shape": [8], **fields})
+
+
 def test_retried_submits_make_one_job(stub):
     before = len(listed(stub))
     assert submit(stub, job_request(), "once").id == submit(stub, job_request(), "once").id
@@ -96,7 +101,12 @@ def test_retried_submits_make_one_job(stub):
 @pytest.mark.parametrize(
     ("job", "field", "message"),
     [
-        (JobRequest(), "kind", "no 'kind'"),
+        (JobRequest(), "dtype", "no 'dtype'"),
+        (with_fields(kind=""), "kind", "no 'kind'"),
+        (with_fields(map="x + z"), "map", "column 5: unknown name 'z'"),
+        (with_fields(map="x" + " " * 20), "map", "the expression limit is 20"),
+        (with_fields(map="---x"), "map", "depth limit of 3"),
+        (with_fields(kind="", combine="a - b"), "combine", "not commutative"),
         (job_request(dtype="f33"), "dtype", "f33"),
         (job_request(shape=[1] * 5), "shape", "4"),
         (job_request(shape=[2 << 20]), "shape", "limit"),

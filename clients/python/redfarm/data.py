@@ -71,10 +71,15 @@ def fit(source: Source, dtype: DType, shape: tuple[int, ...], place: Place) -> D
     return data
 
 
+def fills(given: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Whether data of the shape `given` is flat, or has `shape` but for dimensions of size 1."""
+    return given == (prod(shape),) or [n for n in given if n != 1] == [n for n in shape if n != 1]
+
+
 def _check_shape(given: tuple[int, ...], shape: tuple[int, ...], place: Place) -> None:
-    count = prod(shape)
-    if given == (count,) or [n for n in given if n != 1] == [n for n in shape if n != 1]:
+    if fills(given, shape):
         return
+    count = prod(shape)
     if len(given) < 2:
         raise place.error(
             f"shape {format_shape(shape)} takes {count:,} value{'s' * (count != 1)}, "

@@ -62,7 +62,10 @@ class Farm:
         timeout: float | None = None,
         **fields: Any,
     ) -> Result:
-        """Reduces the array `x` and waits for the result. The keywords are those of `submit`."""
+        """Reduces the array `x` and waits for the result. The keywords are those of `submit`.
+
+        `inputs` holds the other arrays or numbers that `map` reads. With `combine`, give no kind.
+        """
         if not isinstance(inputs, Mapping | None):
             raise Place("inputs").expected("a mapping of names to arrays", inputs)
         if inputs and "x" in inputs:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from redfarm.scalars import Place, entries, flag, integer, integers, label, real, text
+from redfarm.scalars import Place, entries, expression, flag, integer, integers, label, real, text
 from redfarm.sources import Source, read_array, read_npy, read_values
 from redfarm_model.dtypes import DType, parse_dtype
 from redfarm_model.errors import SpecError
@@ -31,6 +31,17 @@ class Input:
     source: Source | None = None
     generate: str = ""
     seed: int = 0
+    dtype: DType | None = None
+    shape: tuple[int, ...] | None = None
+
+    @property
+    def own_dtype(self) -> DType | None:
+        """As stated, or else the data's."""
+        return self.dtype or (self.source.dtype if self.source else None)
+
+    @property
+    def own_shape(self) -> tuple[int, ...] | None:
+        return self.source.shape if self.shape is None and self.source else self.shape
 
 
 def _dtype(value: object, place: Place) -> DType:
@@ -64,17 +75,24 @@ def _cluster(value: object, place: Place) -> dict[str, int]:
     return {name: integer(number, place.at(name)) for name, number in given.items()}
 
 
-_SOURCES: dict[str, Reader] = {"values": read_values, "file": read_npy}
+def _values(value: object, place: Place) -> Source:
+    """An array stays one, so that it can stand beside a dtype or a shape at no cost."""
+    return (read_array if isinstance(value, np.ndarray) else read_values)(value, place)
+
+
+_SOURCES: dict[str, Reader] = {"values": _values, "file": read_npy}
 _GENERATOR: dict[str, Reader] = {
     "generate": lambda value, place: text(value, place).lower(),
     "seed": lambda value, place: integer(value, place, range(1 << 64)),
 }
+_TYPE: dict[str, Reader] = {"dtype": _dtype, "shape": integers}
 
 
 def _one_source(value: object, place: Place, readers: dict[str, Reader]) -> dict[str, Any]:
     given = entries(value, place, readers, f"{place.field} field")
-    if len(given) > 1 and given.keys() & _SOURCES:
-        raise place.error(f"{' and '.join(given)} do not go together; keep one source of data")
+    origins = [name for name in given if name not in _TYPE]
+    if len(origins) > 1 and given.keys() & _SOURCES:
+        raise place.error(f"{' and '.join(origins)} do not go together; keep one source of data")
     return {name: readers[name](entry, place.at(name)) for name, entry in given.items()}
 
 
@@ -91,10 +109,14 @@ def _input(value: object, place: Place) -> Input:
     if _is_blank(value):
         return Input()
     if isinstance(value, str):
-        raise place.expected("{values: [...]}, {file: x.npy} or {generate: normal}", value)
+        try:
+            return Input(read_array(value, place))
+        except SpecError:
+            forms = "a number, {values: [...]}, {file: x.npy} or {generate: normal}"
+            raise place.expected(forms, value) from None
     if not isinstance(value, Mapping):
         return Input(read_array(value, place))
-    given = _one_source(value, place, _SOURCES | _GENERATOR)
+    given = _one_source(value, place, _SOURCES | _GENERATOR | _TYPE)
     source = given.pop("values", None) or given.pop("file", None)
     return Input(source, **given)
 
@@ -117,6 +139,8 @@ def _is_blank(value: object) -> bool:
 FIELDS = {
     "name": Field(label, "name"),
     "kind": Field(text, "kind"),
+    "combine": Field(expression, "combine"),
+    "map": Field(expression, "map"),
     "dtype": Field(_dtype, "dtype"),
     "shape": Field(integers, "shape"),
     "axes": Field(integers, "axes.values"),
@@ -127,6 +151,9 @@ FIELDS = {
     "acc": Field(_tensor),
     "acc_dtype": Field(_dtype, "acc_dtype"),
     "out_dtype": Field(_dtype, "out_dtype"),
+    "ties": Field(text, "ties"),
+    "ddof": Field(real, "ddof"),
+    "determinism": Field(text, "determinism"),
     "layout": Field(_layout, "schedule.layout"),
     "view": Field(integers, "schedule.view.values"),
     "subgroup_size": Field(integer, "schedule.subgroup_size"),

@@ -89,6 +89,7 @@ class Result:
     job_id: str
     name: str
     outputs: Mapping[str, Array]
+    """'output', then the extras: argmin's and argmax's 'value', var's and std's 'mean'."""
     verified: bool
     source: str = field(repr=False)
     recipe: Mapping[str, Any] = field(repr=False)
@@ -149,10 +150,11 @@ def kernel_from(message: job_pb2.Kernel) -> Kernel:
 
 def result_from(job: job_pb2.Job, fetch: Callable[[spec_pb2.Tensor], Array]) -> Result:
     result, kernel = job.result, kernel_from(job.result.kernel)
+    names = sorted(result.outputs, key=lambda name: (name != OUTPUT, name))
     return Result(
         job_id=job.id,
         name=job.name,
-        outputs={name: fetch(tensor) for name, tensor in sorted(result.outputs.items())},
+        outputs={name: fetch(result.outputs[name]) for name in names},
         verified=result.verified,
         source=kernel.source,
         recipe=kernel.recipe,

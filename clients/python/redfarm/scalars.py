@@ -1,5 +1,6 @@
 """Readers of single values, as Python objects or as the text that people type."""
 
+import json
 import math
 import re
 from collections.abc import Collection, Mapping
@@ -146,8 +147,21 @@ def label(value: object, place: Place) -> str:
         raise place.expected("text", value)
     if len(value) > _LONGEST_TEXT:
         raise place.error(f"the text is past the limit of {_LONGEST_TEXT:,} characters")
-    # JSON writes a character past U+FFFF as two escapes; this joins them.
-    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return _joined(value)
+
+
+def _joined(typed: str) -> str:
+    """JSON writes a character past U+FFFF as two escapes; this joins them."""
+    return typed.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def expression(value: object, place: Place) -> str:
+    """Kept as it was typed, so that an error's column is right. The model holds its limits."""
+    if isinstance(value, float) or (isinstance(value, int) and value.bit_length() <= 64):
+        return json.dumps(value)
+    if not isinstance(value, str):
+        raise place.expected("an expression as text, such as 'abs(x)' or 'a + b'", value)
+    return _joined(value) if value.strip() else text("", place)
 
 
 def text(value: object, place: Place) -> str:

@@ -103,7 +103,7 @@ def _is_row(value: object) -> bool:
 
 def read_array(value: object, place: Place) -> Source:
     """Anything that NumPy takes for an array, with the type that NumPy would give it."""
-    if _is_plain(value):
+    if _is_plain(value) and not isinstance(value, np.generic):
         values = read_values(value, place)
         return Values(values.numbers, values.shape, _natural_dtype(values.numbers))
     if isinstance(value, np.ma.MaskedArray):

@@ -6,12 +6,11 @@ from typing import Any
 
 from redfarm.data import Data, fit
 from redfarm.fields import Input, message_fields, read_fields
+from redfarm.inputs import describe_inputs, implied_by
 from redfarm.scalars import Place
-from redfarm.sources import Source
-from redfarm_model.dtypes import DType
-from redfarm_model.errors import SpecError, unknown_name
+from redfarm_model.errors import SpecError
 from redfarm_model.names import format_shape
-from redfarm_model.reduction import Reduction
+from redfarm_model.reduction import Determinism, Reduction, Ties
 from redfarm_proto.specs import read_reduction, read_spec
 from redfarm_proto.tensors import INLINE_BYTES
 from redfarm_proto.v1 import spec_pb2
@@ -65,7 +64,7 @@ class Spec:
 
     @property
     def kind(self) -> str:
-        """The kind that the given name resolved to."""
+        """The kind that the given name resolved to, or 'combine'."""
         return str(self._checked.reduction.kind)
 
     @property
@@ -92,7 +91,8 @@ class Spec:
 
 def summary(spec: Spec) -> str:
     """What is computed, in a few words."""
-    threads = spec._checked.reduction.threads
+    reduction = spec._checked.reduction
+    threads = reduction.threads
     if threads is None:
         over = f"axis {spec.axes[0]}" if len(spec.axes) == 1 else f"axes {list(spec.axes)}"
     elif threads.subgroup_size is None:
@@ -100,7 +100,16 @@ def summary(spec: Spec) -> str:
     else:
         over = f"clusters of {threads.cluster.size}, stride {threads.cluster.stride}, "
         over += f"in sub-groups of {threads.subgroup_size}"
-    return f"{spec.kind} of {format_shape(spec.shape)} {spec.dtype} over {over}"
+    fold = f"combine({reduction.combine.text})" if reduction.combine else spec.kind
+    if reduction.map:
+        what = reduction.map.text
+        details = [f"{t.name} is {format_shape(t.shape)} {t.dtype}" for t in reduction.inputs]
+    else:
+        what, details = f"{format_shape(spec.shape)} {reduction.inputs[0].dtype}", []
+    details += ["the last tie wins"] * (reduction.ties is Ties.LAST)
+    details += [f"ddof {reduction.ddof:g}"] * bool(reduction.ddof)
+    details += ["portable"] * (reduction.determinism is Determinism.PORTABLE)
+    return "; ".join([f"{fold} of {what} over {over}", *details])
 
 
 def spec_of(checked: Checked) -> Spec:
@@ -118,9 +127,10 @@ def check(
         kept = {name: value for name, value in base.fields.items() if name not in given}
         fields, origin = kept | fields, base.origin
     inputs: dict[str, Input] = fields.get("inputs", {})
-    complete = _implied_by(inputs.get("x", Input()).source) | fields
+    complete: dict[str, Any] = implied_by(inputs) | fields
     _check_complete(complete)
-    message = spec_pb2.Spec(**message_fields(complete))
+    described = describe_inputs(fields, complete["dtype"], complete["shape"])
+    message = spec_pb2.Spec(**message_fields(complete), inputs=described)
     if acc := fields.get("acc"):
         # A scope that takes no array says so before the array's size is questioned.
         message.acc.shape.extend(acc.shape)
@@ -130,8 +140,6 @@ def check(
     tensors: dict[str, Data] = {}
     for name, entry in inputs.items():
         where = place.at("inputs").at(name)
-        if name not in types:
-            raise unknown_name("input", name, types, where.field)
         if entry.source:
             tensors[where.field] = fit(entry.source, types[name].dtype, types[name].shape, where)
         else:
@@ -147,15 +155,9 @@ def check(
     return Checked(fields, read_spec(message)[0], message, tensors, origin)
 
 
-def _implied_by(source: Source | None) -> dict[str, DType | tuple[int, ...]]:
-    if source is None:
-        return {}
-    return {"shape": source.shape} | ({"dtype": source.dtype} if source.dtype else {})
-
-
 def _check_complete(fields: Mapping[str, Any]) -> None:
     for name, example in (("kind", "add"), ("dtype", "f32"), ("shape", "[4096, 1024]")):
-        if name not in fields:
+        if name not in fields and not (name == "kind" and "combine" in fields):
             raise SpecError(f"the spec has no '{name}'; add one, such as {name}: {example}", name)
     for name in ("rtol", "atol"):
         if name in fields and "expect" not in fields:

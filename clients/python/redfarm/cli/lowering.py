@@ -81,7 +81,10 @@ def _on_farm(farm: Farm, spec: Spec, device: str | None) -> Compiled:
     bare = spec.replace(
         dtype=spec.dtype,
         shape=spec.shape,
-        inputs={tensor.name: {"generate": "zeros"} for tensor in checked.reduction.inputs},
+        inputs={
+            tensor.name: {"generate": "zeros", "dtype": tensor.dtype, "shape": tensor.shape}
+            for tensor in checked.reduction.inputs
+        },
         **dict.fromkeys(("expect", "rtol", "atol")),
     )
     with _blaming(spec):

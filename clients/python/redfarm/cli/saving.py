@@ -153,4 +153,5 @@ def _chunks(array: Array) -> Iterator[memoryview]:
 
 
 def _tensor_path(folder: Path, name: str) -> Path:
-    return folder / f"{safe_name(name)}.npy"
+    # Not safe_name, which would give the inputs y and y_ one file.
+    return folder / (re.sub(r"\W", "_", name) + ".npy")

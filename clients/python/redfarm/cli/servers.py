@@ -71,6 +71,26 @@ MaxTensorBytes = Annotated[
         rich_help_panel=_LIMITS,
     ),
 ]
+MaxExpressionCharacters = Annotated[
+    int,
+    typer.Option(
+        envvar="REDFARM_MAX_EXPRESSION_CHARACTERS",
+        min=1,
+        max=DEFAULT_LIMITS.expression_characters,
+        help="The longest map or combine.",
+        rich_help_panel=_LIMITS,
+    ),
+]
+MaxExpressionDepth = Annotated[
+    int,
+    typer.Option(
+        envvar="REDFARM_MAX_EXPRESSION_DEPTH",
+        min=1,
+        max=DEFAULT_LIMITS.expression_depth,
+        help="The deepest nesting in a map or combine.",
+        rich_help_panel=_LIMITS,
+    ),
+]
 MaxJobSeconds = Annotated[
     float,
     typer.Option(
@@ -126,6 +146,8 @@ def up(
     insecure: Insecure = False,
     max_rank: MaxRank = DEFAULT_LIMITS.rank,
     max_tensor_bytes: MaxTensorBytes = DEFAULT_LIMITS.tensor_bytes,
+    max_expression_characters: MaxExpressionCharacters = DEFAULT_LIMITS.expression_characters,
+    max_expression_depth: MaxExpressionDepth = DEFAULT_LIMITS.expression_depth,
     max_job_seconds: MaxJobSeconds = DEFAULT_LIMITS.job_seconds,
     max_waiting_jobs: MaxWaitingJobs = DEFAULT_LIMITS.waiting_jobs,
     grace_seconds: GraceSeconds = _GRACE_SECONDS,
@@ -141,6 +163,8 @@ def up(
         f"--port={port}",
         f"--max-rank={max_rank}",
         f"--max-tensor-bytes={max_tensor_bytes}",
+        f"--max-expression-characters={max_expression_characters}",
+        f"--max-expression-depth={max_expression_depth}",
         f"--max-job-seconds={max_job_seconds}",
         f"--max-waiting-jobs={max_waiting_jobs}",
         f"--grace-seconds={grace_seconds}",
@@ -157,6 +181,8 @@ def serve(
     insecure: Insecure = False,
     max_rank: MaxRank = DEFAULT_LIMITS.rank,
     max_tensor_bytes: MaxTensorBytes = DEFAULT_LIMITS.tensor_bytes,
+    max_expression_characters: MaxExpressionCharacters = DEFAULT_LIMITS.expression_characters,
+    max_expression_depth: MaxExpressionDepth = DEFAULT_LIMITS.expression_depth,
     max_job_seconds: MaxJobSeconds = DEFAULT_LIMITS.job_seconds,
     max_waiting_jobs: MaxWaitingJobs = DEFAULT_LIMITS.waiting_jobs,
     grace_seconds: GraceSeconds = _GRACE_SECONDS,
@@ -170,6 +196,8 @@ def serve(
     limits = Limits(
         rank=max_rank,
         tensor_bytes=max_tensor_bytes,
+        expression_characters=max_expression_characters,
+        expression_depth=max_expression_depth,
         job_seconds=max_job_seconds,
         waiting_jobs=max_waiting_jobs,
     )

@@ -21,6 +21,8 @@ import pyopencl as cl
 
 Array = np.ndarray[Any, Any]
 Json = dict[str, Any]
+Tensors = dict[tuple[str, str], Array]
+"""Flat arrays by role and name: an input and an output may share a name."""
 
 HERE = Path(__file__).resolve().parent
 TIMED_RUNS = 5
@@ -45,7 +47,7 @@ def main() -> int:
     milliseconds = run(device, source, recipe, tensors)
     status = 0
     for name, dtype in {b["tensor"]: b["dtype"] for b in recipe["buffers"] if is_output(b)}.items():
-        output = from_device(tensors[name], dtype).reshape(job["shapes"].get(name, -1))
+        output = from_device(tensors["output", name], dtype).reshape(job["shapes"].get(name, -1))
         print(f"{name}: {np.array2string(output, threshold=24)}")
         saved = HERE / f"{name}.npy"
         if is_own_data and saved.exists():
@@ -56,7 +58,7 @@ def main() -> int:
     return status
 
 
-def run(device: cl.Device, source: str, recipe: Json, tensors: dict[str, Array]) -> float:
+def run(device: cl.Device, source: str, recipe: Json, tensors: Tensors) -> float:
     """Fills the outputs in `tensors`, and returns the milliseconds that all the launches take."""
     context = cl.Context([device])
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
@@ -66,7 +68,7 @@ def run(device: cl.Device, source: str, recipe: Json, tensors: dict[str, Array])
     windows, memory = {}, {}
     for buffer in recipe["buffers"]:
         name, start = buffer["name"], buffer["start"]
-        windows[name] = tensors[buffer["tensor"] or name][start : start + buffer["count"]]
+        windows[name] = tensors[key_of(buffer)][start : start + buffer["count"]]
         data = windows[name] if buffer["count"] else np.zeros(128, np.uint8)  # none may be empty
         memory[name] = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
 
@@ -89,24 +91,24 @@ def run(device: cl.Device, source: str, recipe: Json, tensors: dict[str, Array])
     return statistics.median(samples[1:])
 
 
-def host_tensors(buffers: list[Json]) -> tuple[dict[str, Array], bool]:
-    """Flat arrays by name, of which each buffer is a window; and whether all inputs were saved."""
+def host_tensors(buffers: list[Json]) -> tuple[Tensors, bool]:
+    """The arrays of which each buffer is a window; and whether all inputs were saved."""
     by_end = sorted(buffers, key=lambda buffer: buffer["start"] + buffer["count"])
     tensors, is_own_data = {}, True
-    for name, last in {buffer["tensor"] or buffer["name"]: buffer for buffer in by_end}.items():
-        dtype, count = last["dtype"], last["start"] + last["count"]
+    for key, last in {key_of(buffer): buffer for buffer in by_end}.items():
+        name, dtype, count = key[1], last["dtype"], last["start"] + last["count"]
         path = HERE / "inputs" / f"{name}.npy"
         if last["role"] in ("output", "scratch"):
-            tensors[name] = np.empty(count, device_dtype(dtype))
-            tensors[name].view(np.uint8).fill(0xA5)  # so that a missing store shows
+            tensors[key] = np.empty(count, device_dtype(dtype))
+            tensors[key].view(np.uint8).fill(0xA5)  # so that a missing store shows
         elif path.exists():
-            tensors[name] = to_device(np.load(path, mmap_mode="r").reshape(-1), dtype)
-            if tensors[name].size < count:
-                sys.exit(f"{path} has {tensors[name].size} elements, but the kernel reads {count}")
+            tensors[key] = to_device(np.load(path, mmap_mode="r").reshape(-1), dtype)
+            if tensors[key].size < count:
+                sys.exit(f"{path} has {tensors[key].size} elements, but the kernel reads {count}")
         else:
             print(f"note: {name} was not saved, so this run uses OTHER DATA: random 0s and 1s")
             bits = np.random.default_rng(0).integers(0, 2, count, np.uint8)
-            tensors[name], is_own_data = to_device(bits, dtype), False
+            tensors[key], is_own_data = to_device(bits, dtype), False
     return tensors, is_own_data
 
 
@@ -187,6 +189,10 @@ def identity(device: cl.Device) -> Json:
 def describe(device: cl.Device) -> str:
     text = "{name} ({platform}, {driver})".format(**identity(device))
     return text.replace("Portable Computing Language", "PoCL")
+
+
+def key_of(buffer: Json) -> tuple[str, str]:
+    return buffer["role"], buffer["tensor"] or buffer["name"]
 
 
 def is_output(buffer: Json) -> bool:

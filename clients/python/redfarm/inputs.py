@@ -1,0 +1,68 @@
+"""Each input's type and shape, from what the spec states and what the data has."""
+
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any
+
+from redfarm.data import fills
+from redfarm.fields import Input
+from redfarm.sources import Values
+from redfarm_model.dtypes import DType
+from redfarm_proto.v1 import spec_pb2
+
+Shape = tuple[int, ...]
+
+
+def implied_by(inputs: Mapping[str, Input]) -> dict[str, DType | Shape]:
+    """For a spec that states neither: x's type, and the shape that the inputs broadcast to."""
+    ordered = [inputs[name] for name in sorted(inputs, key=lambda name: name != "x")]
+    dtypes = [dtype for entry in ordered if (dtype := entry.own_dtype)]
+    shapes = [shape for entry in ordered if (shape := entry.own_shape) is not None]
+    implied: dict[str, DType | Shape] = {"shape": _broadcast(shapes)} if shapes else {}
+    # Untyped values for x do not take the type of, say, a mask.
+    if dtypes and ("x" not in inputs or inputs["x"].own_dtype):
+        implied["dtype"] = dtypes[0]
+    return implied
+
+
+def describe_inputs(fields: Mapping[str, Any], dtype: DType, shape: Shape) -> dict[str, Any]:
+    """Input messages that say only how each input differs from the spec, and hold no data."""
+    inputs: Mapping[str, Input] = fields.get("inputs", {})
+    messages = {}
+    for name, entry in inputs.items():
+        own_dtype = entry.dtype or (dtype if name == "x" else _dtype(entry, dtype, fields))
+        own_shape = _shape(entry, shape, alone=inputs.keys() == {"x"})
+        messages[name] = spec_pb2.Input(
+            dtype=own_dtype if own_dtype is not dtype else "",
+            shape=spec_pb2.Dims(values=own_shape) if own_shape != shape else None,
+        )
+    return messages
+
+
+def _broadcast(shapes: list[Shape]) -> Shape:
+    """Where sizes conflict the first wins, and the reduction names the input that does not fit."""
+    columns = zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple(next((n for n in sizes if n != 1), 1) for sizes in columns)[::-1]
+
+
+def _dtype(entry: Input, default: DType, fields: Mapping[str, Any]) -> DType:
+    source = entry.source
+    if not isinstance(source, Values) or source.dtype in (None, DType.BOOL):
+        return entry.own_dtype or default
+    if source.shape:
+        return default if "dtype" in fields else entry.own_dtype or default
+    # As in NumPy, a bare number does not turn an f32 reduction into an f64 one.
+    [number] = source.numbers
+    if default.is_float or isinstance(number, float):
+        return DType.F64 if default is DType.F64 else DType.F32
+    fits = default.is_integer and number in default.integer_range
+    return default if fits else entry.own_dtype or default
+
+
+def _shape(entry: Input, default: Shape, *, alone: bool) -> Shape:
+    """Data that falls short of the shape is broadcast only if there is another input to meet."""
+    if entry.shape is not None:
+        return entry.shape
+    if entry.source is None or alone or fills(entry.source.shape, default):
+        return default
+    return entry.source.shape
