@@ -226,7 +226,8 @@ def test_a_binary_is_built_and_probed_once(best_device, tmp_path, monkeypatch):
         assert run(runner) == {"built": True, "probed": True}
         assert run(runner) == {"built": False, "probed": False}
         runner.close()
-        assert run(runner) == {"built": False, "probed": False}
+        # PoCL's binaries are left to its own cache.
+        assert run(runner) == {"built": best_device.startswith("pocl"), "probed": False}
         runner.close()
         for entry in tmp_path.glob("*/*/*"):
             entry.write_bytes(entry.read_bytes()[:-1])

@@ -22,7 +22,6 @@ from redfarm_proto.v1.runner_pb2 import (
 from redfarm_runner.describe import describe_devices
 from redfarm_runner.device import OpenDevice
 from redfarm_runner.drivers import only_driver
-from redfarm_runner.trials import run_trials
 
 
 class Server:
@@ -53,6 +52,8 @@ class Server:
             self._device = OpenDevice(command.open.found, command.open.passed)
             return RunnerReply(opened=True)
         if command.HasField("attempt"):
+            from redfarm_runner.trials import run_trials
+
             return RunnerReply(passed=run_trials(self._device, command.attempt))
         return self._run(command.run)
 

@@ -10,8 +10,9 @@ from redfarm_model.target import Family
 from redfarm_proto.v1.job_pb2 import Device
 from redfarm_proto.v1.runner_pb2 import FoundDevice
 from redfarm_runner.cache import key_of
+from redfarm_runner.drivers import NVIDIA_PLATFORM
 
-_SHORT_NAMES = {"NVIDIA CUDA": "nvidia", "AMD Accelerated Parallel Processing": "amd"}
+_SHORT_NAMES = {NVIDIA_PLATFORM: "nvidia", "AMD Accelerated Parallel Processing": "amd"}
 
 
 def loaded_devices() -> list[cl.Device]:

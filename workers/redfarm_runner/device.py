@@ -30,7 +30,7 @@ BINARIES_IN_MEMORY = 64
 class Binary:
     program: ClProgram
     digest: str
-    """Of the bytes that the driver built."""
+    """Of the bytes that the driver built, or on PoCL of all that it built them from."""
     cached: bool
 
 
@@ -45,6 +45,9 @@ class OpenDevice:
         self._identity = found.identity
         self._binaries: dict[str, Binary] = {}
         self._stored = DiskCache("binaries")
+        # Asked for a binary, PoCL generates code for any work-group size, and at the first launch
+        # again for the real one. It keeps a disk cache of its own.
+        self._stores_binaries = not found.device.id.startswith("pocl-")
         self.description = qualified_device(found.device, passed)
         self.target = target_of(found.device, passed)
         self.shares_memory = found.device.type == "cpu"
@@ -82,7 +85,7 @@ class OpenDevice:
             raise JobFailedError(Failure.BUILD_FAILED, message, log) from None
 
     def _load(self, key: str, options: Sequence[str]) -> Binary | None:
-        if data := self._stored.read(key):
+        if self._stores_binaries and (data := self._stored.read(key)):
             with suppress(cl.Error):
                 program = _built(ClProgram(self.context, [self._device], [data]), options)
                 return Binary(program, hashlib.sha256(data).hexdigest(), cached=True)
@@ -90,6 +93,8 @@ class OpenDevice:
 
     def _build_and_store(self, key: str, program: Program) -> Binary:
         built = self.compile(program.source, program.build_options)
+        if not self._stores_binaries:
+            return Binary(built, key, cached=False)
         data = cast(list[bytes], built.get_info(cl.program_info.BINARIES))[0]
         self._stored.write(key, data)
         return Binary(built, hashlib.sha256(data).hexdigest(), cached=False)

@@ -15,7 +15,7 @@ from redfarm_proto.v1.job_pb2 import Device
 from redfarm_proto.v1.runner_pb2 import FoundDevice, OpenCommand, RunnerCommand, Trial, Trials
 from redfarm_runner import qualify
 from redfarm_runner.cache import DiskCache, key_of
-from redfarm_runner.drivers import find_drivers
+from redfarm_runner.drivers import NVIDIA_PLATFORM, find_drivers
 from redfarm_runner.process import Child, ChildError, ChildRefusedError
 from redfarm_runner.targets import qualified_device
 
@@ -30,6 +30,8 @@ class Survey:
     """The best default first."""
     problems: list[str]
     """A line for each driver that did not load or has no working device."""
+    trials: dict[str, Trials]
+    """By device id."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ class Located:
         if key not in _qualified:
             with cache.locked(key):
                 if (stored := cache.read(key)) is None:
+                    on_nvidia = self.found.device.platform == NVIDIA_PLATFORM
                     with TrialProcess(self) as process:
-                        passed = qualify.qualify(process.attempt)
+                        passed = qualify.qualify(process.attempt, on_nvidia=on_nvidia)
                     if not passed.trials:
                         raise NoDeviceError(
                             f"{self.found.device.id} ran no test kernel: {process.last_error}"
@@ -104,20 +107,29 @@ def survey() -> Survey:
     with ThreadPoolExecutor() as pool:
         answers = list(pool.map(_qualified_or_problem, located))
     problems += [answer for answer in answers if isinstance(answer, str)]
-    return Survey([answer for answer in answers if isinstance(answer, Device)], problems)
+    devices = [answer for answer in answers if isinstance(answer, Device)]
+    by_id = {each.found.device.id: each for each in located}
+    return Survey(devices, problems, {d.id: by_id[d.id].passed_trials() for d in devices})
 
 
 def locate(selector: str) -> Located:
     """The best device that `selector` picks. No device is qualified for this."""
+    if ":" in selector:
+        for each in _locate_all(selector.partition(":")[0])[0]:
+            if each.found.device.id == selector:
+                return each
     located, _ = _locate_all()
     chosen = select_devices([each.found.device for each in located], selector)[0]
     return next(each for each in located if each.found.device.id == chosen.id)
 
 
-def _locate_all() -> tuple[list[Located], list[str]]:
+def _locate_all(runtime: str = "") -> tuple[list[Located], list[str]]:
+    """Given the start of an id, leaves unloaded the drivers last seen to have no such device."""
     if not find_spec("pyopencl"):
         return [], ['pyopencl is not installed; in a clone, run pip install ".[local]"']
     libraries, problems = find_drivers()
+    if runtime:
+        libraries = [library for library in libraries if _may_serve(library, runtime)]
     with ThreadPoolExecutor() as pool:
         problems += filter(None, pool.map(_describe, libraries))
     located = []
@@ -146,7 +158,14 @@ def _describe(library: str) -> str:
     if not found:
         return f"{library} has no device"
     _described[library] = found
+    runtimes = " ".join(each.device.id for each in found)
+    DiskCache("drivers").write(key_of(library), runtimes.encode())
     return ""
+
+
+def _may_serve(library: str, runtime: str) -> bool:
+    runtimes = DiskCache("drivers").read(key_of(library))
+    return runtimes is None or runtime in runtimes.decode().split()
 
 
 def _qualified_or_problem(located: Located) -> Device | str:

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 SYSTEM_VENDORS = "/etc/OpenCL/vendors"
+NVIDIA_PLATFORM = "NVIDIA CUDA"
 _LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 _NVIDIA = "libnvidia-opencl.so.1"
 
@@ -62,6 +64,7 @@ def _intel_wheel() -> list[str]:
     return []
 
 
+@cache
 def _loads(library: str) -> bool:
     command = [sys.executable, "-I", "-S", "-c", f"import ctypes; ctypes.CDLL({library!r})"]
     try:

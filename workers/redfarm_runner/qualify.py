@@ -1,20 +1,23 @@
 """Finds out by trials what a device can do. Its extension strings are never believed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from redfarm_model.dtypes import DType
 from redfarm_model.target import Form
-from redfarm_proto.v1.runner_pb2 import Trial, Trials
-from redfarm_runner.process import ChildError, ChildRefusedError
+from redfarm_proto.v1.runner_pb2 import FailedTrial, Trial, Trials
+from redfarm_runner.process import ChildError, ChildRefusedError, ChildTimeoutError
 from redfarm_runner.targets import Feature
 
-VERSION = 1
+VERSION = 2
 """Raise it when the trials change, so that cached results are not used."""
 
 MAX_CRASHES = 32
 """For one subject. Each costs a new process, and one bad trial is found in about eight."""
 
 _SIZES = (4, 8, 16, 32, 64, 128)
+_WARP = 32
+_NOT_BUILT = "did not build"
+_REASONS = {ChildRefusedError: _NOT_BUILT, ChildTimeoutError: "hung"}
 _STANDARDS = ((), ("-cl-std=CL2.0",), ("-cl-std=CL3.0",))
 _DTYPES = (DType.I32, DType.U32, DType.I64, DType.U64, DType.F32, DType.F64)
 _BITWISE = ("and", "or", "xor")
@@ -29,31 +32,32 @@ Attempt = Callable[[Trials], Sequence[Trial]]
 """Runs a batch on the device and returns the trials that passed, or raises ChildError."""
 
 
-def qualify(attempt: Attempt) -> Trials:
-    """The trials that pass, and the way to build them."""
+def qualify(attempt: Attempt, *, on_nvidia: bool = False) -> Trials:
+    """The trials that pass, the way to build them, and those that fail.
+
+    PTX is tried on NVIDIA's platform alone: other drivers may build it, and run anything.
+    """
+    ledger = _Ledger(attempt)
     features = [Trial(subject=f) for f in (Feature.F64, Feature.F16, Feature.SUBNORMALS)]
-    passed = [t for feature in features for t in sift(attempt, Trials(trials=[feature]))]
-    has_f64 = features[0] in passed
-    options, forms = _best_standard(attempt)
-    if not forms:
-        return Trials(trials=passed)
+    passed = [t for feature in features for t in sift(ledger.attempt, Trials(trials=[feature]))]
+    record = _by_ptx(ledger.attempt) if on_nvidia else None
+    record = record or _by_opencl(attempt, ledger, has_f64=features[0] in passed)
+    record.trials.extend(passed)
+    record.failed.extend(ledger.failures(record.trials))
+    return record
 
-    def proved(trials: Sequence[Trial], sets_size: bool) -> list[Trial]:
-        batch = Trials(trials=trials, build_options=options, sets_subgroup_size=sets_size)
-        return sift(attempt, batch)
 
-    every_size = [Trial(subject=Feature.LANES, subgroup_size=size) for size in _SIZES]
-    # No known driver sets 128, and a size that does not build splits its batch.
-    lanes, sets_size = proved(every_size[:-1], True), True
-    # A driver that ignores the attribute passes at its one size.
-    if len(lanes) <= 1 and (fixed := proved(every_size, False)):
-        lanes, sets_size = fixed, False
-    passed += lanes
-    for form in forms:
-        passed += proved(_collectives(form, [t.subgroup_size for t in lanes], has_f64), sets_size)
-    return Trials(
-        trials=passed, build_options=options, sets_subgroup_size=sets_size and bool(lanes)
-    )
+def ptx_batches() -> list[Trials]:
+    """The lanes, shfl.sync, and redux.sync, which GPUs before sm_80 lack."""
+    lanes = [Trial(subject=Feature.LANES, subgroup_size=_WARP)]
+    whole = [t for f in (Form.REDUCE, Form.NON_UNIFORM) for t in _collectives(f, [_WARP], False)]
+    # A batch for each type, because a program has one helper function for each operation.
+    redux = [
+        [trial for trial in whole if trial.dtype == dtype and trial.operation != "mul"]
+        for dtype in (DType.I32, DType.U32)
+    ]
+    batches = (lanes, _collectives(Form.SHUFFLE, [_WARP], False), *redux)
+    return [Trials(trials=trials, inline_ptx=True) for trials in batches]
 
 
 def sift(attempt: Attempt, batch: Trials) -> list[Trial]:
@@ -67,6 +71,7 @@ def sift(attempt: Attempt, batch: Trials) -> list[Trial]:
             trials=trials,
             build_options=batch.build_options,
             sets_subgroup_size=batch.sets_subgroup_size,
+            inline_ptx=batch.inline_ptx,
         )
         try:
             passed += attempt(part)
@@ -75,6 +80,63 @@ def sift(attempt: Attempt, batch: Trials) -> list[Trial]:
             if len(trials) > 1 and crashes < MAX_CRASHES:
                 waiting += [trials[len(trials) // 2 :], trials[: len(trials) // 2]]
     return passed
+
+
+class _Ledger:
+    """Attempts trials, and remembers how each last failed."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._failed: dict[bytes, FailedTrial] = {}
+
+    def attempt(self, batch: Trials) -> Sequence[Trial]:
+        try:
+            passed = self._attempt(batch)
+        except ChildError as error:
+            self.note(batch.trials, _REASONS.get(type(error), "crashed"))
+            raise
+        self.note([trial for trial in batch.trials if trial not in passed], "wrong result")
+        return passed
+
+    def note(self, trials: Iterable[Trial], reason: str) -> None:
+        for trial in trials:
+            self._failed[trial.SerializeToString()] = FailedTrial(trial=trial, reason=reason)
+
+    def failures(self, passed: Sequence[Trial]) -> list[FailedTrial]:
+        return [failure for failure in self._failed.values() if failure.trial not in passed]
+
+
+def _by_ptx(attempt: Attempt) -> Trials | None:
+    of_lanes, *of_exchanges = ptx_batches()
+    if not (lanes := sift(attempt, of_lanes)):
+        return None
+    exchanges = [trial for batch in of_exchanges for trial in sift(attempt, batch)]
+    return Trials(trials=lanes + exchanges, inline_ptx=True) if exchanges else None
+
+
+def _by_opencl(attempt: Attempt, ledger: _Ledger, has_f64: bool) -> Trials:
+    options, forms = _best_standard(attempt)
+    ledger.note([Trial(subject=form) for form in Form if form not in forms], _NOT_BUILT)
+    if not forms:
+        return Trials()
+
+    def proved(trials: Sequence[Trial], sets_size: bool) -> list[Trial]:
+        batch = Trials(trials=trials, build_options=options, sets_subgroup_size=sets_size)
+        return sift(ledger.attempt, batch)
+
+    every_size = [Trial(subject=Feature.LANES, subgroup_size=size) for size in _SIZES]
+    # No known driver sets 128, and a size that does not build splits its batch.
+    lanes, sets_size = proved(every_size[:-1], True), True
+    # A driver that ignores the attribute passes at its one size.
+    if len(lanes) <= 1 and (fixed := proved(every_size, False)):
+        lanes, sets_size = fixed, False
+    sizes = [trial.subgroup_size for trial in lanes]
+    exchanges = [t for form in forms for t in proved(_collectives(form, sizes, has_f64), sets_size)]
+    return Trials(
+        trials=lanes + exchanges,
+        build_options=options,
+        sets_subgroup_size=sets_size and bool(lanes),
+    )
 
 
 def _best_standard(attempt: Attempt) -> tuple[tuple[str, ...], list[Form]]:

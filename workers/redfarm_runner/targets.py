@@ -36,6 +36,7 @@ def target_of(device: Device, passed: Trials) -> Target:
             if t.subject in tuple(Form)
         ),
         subgroup_options=tuple(passed.build_options),
+        inline_ptx=passed.inline_ptx,
         has_f64=Feature.F64 in subjects,
         has_f16=Feature.F16 in subjects,
         flushes_subnormals=Feature.SUBNORMALS not in subjects,

@@ -1,13 +1,18 @@
 """Small kernels of known result, which show what a device can really do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyopencl as cl
 
+from redfarm_compiler.ladder import Exchange
+from redfarm_compiler.primitives import reduce_call, shuffle_word
+from redfarm_compiler.unit import Unit
 from redfarm_model.dtypes import DType
-from redfarm_model.target import Form
+from redfarm_model.schedule import Rung
+from redfarm_model.scope import Cluster
+from redfarm_model.target import Form, Target
 from redfarm_proto.arrays import Array, numpy_dtype
 from redfarm_proto.v1.runner_pb2 import Trial, Trials
 from redfarm_runner.device import OpenDevice
@@ -44,30 +49,45 @@ class Case:
     wanted: Array
 
 
+class TrialProgram:
+    """A batch as one program, with a kernel for each size. It exchanges by the compiler's text."""
+
+    def __init__(self, batch: Trials, target: Target) -> None:
+        unit = Unit(replace(target, inline_ptx=batch.inline_ptx))
+        self.build_options = tuple(batch.build_options)
+        self.cases: dict[int, list[Case]] = {}
+        self.numbers: dict[int, list[int]] = {}
+        """By size, the place in the batch of each case's trial."""
+        for number, trial in enumerate(batch.trials):
+            cases = _cases(trial, unit)
+            self.cases.setdefault(trial.subgroup_size, []).extend(cases)
+            self.numbers.setdefault(trial.subgroup_size, []).extend([number] * len(cases))
+        self.source = _source(unit, self.cases, batch.sets_subgroup_size)
+
+
 def run_trials(device: OpenDevice, batch: Trials) -> Trials:
-    """Builds the batch as one program, with a kernel for each size, and returns what passed."""
-    by_size: dict[int, list[tuple[int, Case]]] = {}
-    for number, trial in enumerate(batch.trials):
-        by_size.setdefault(trial.subgroup_size, []).extend((number, c) for c in _cases(trial))
-    kernels = {size: [case for _, case in cases] for size, cases in by_size.items()}
-    program = device.compile(_source(kernels, batch.sets_subgroup_size), batch.build_options)
+    """Returns what passed."""
+    written = TrialProgram(batch, device.target)
+    program = device.compile(written.source, written.build_options)
     # A driver may number the lanes differently in work-groups of another size.
     of_lanes = any(trial.subject == Feature.LANES for trial in batch.trials)
     failed = set()
-    for size, cases in kernels.items():
+    for size, cases in written.cases.items():
         kernel = cl.Kernel(program, f"trial_{size}")
         for subgroups in (1, 3, 4) if of_lanes else (2,):
             threads = (size or 1) * subgroups
             if threads <= max(size, device.target.max_workgroup_size):
-                verdicts = zip(by_size[size], _run(device, kernel, cases, threads), strict=True)
-                failed |= {number for (number, _), right in verdicts if not right}
+                verdicts = _run(device, kernel, cases, threads)
+                numbered = zip(written.numbers[size], verdicts, strict=True)
+                failed |= {number for number, right in numbered if not right}
     return Trials(trials=[t for number, t in enumerate(batch.trials) if number not in failed])
 
 
-def _source(kernels: dict[int, list[Case]], sets_size: bool) -> str:
+def _source(unit: Unit, kernels: dict[int, list[Case]], sets_size: bool) -> str:
     types = {a.dtype.name for cases in kernels.values() for c in cases for a in (c.given, c.wanted)}
-    needed = sorted(types & _EXTENSIONS.keys())
-    lines = [f"#pragma OPENCL EXTENSION {_EXTENSIONS[name]} : enable" for name in needed]
+    for name in sorted(types & _EXTENSIONS.keys()):
+        unit.pragma(f"EXTENSION {_EXTENSIONS[name]} : enable")
+    lines = []
     for size, cases in kernels.items():
         if sets_size and size:
             lines.append(f"__attribute__((intel_reqd_sub_group_size({size})))")
@@ -78,7 +98,7 @@ def _source(kernels: dict[int, list[Case]], sets_size: bool) -> str:
             result = f"((global {_C_TYPES[case.wanted.dtype.name]} *)(out + {at}"
             lines.append(f"  {result} = {case.expression.format(x=element)};")
         lines.append("}")
-    return "\n".join(lines)
+    return unit.source([], [lines])
 
 
 def _run(device: OpenDevice, kernel: cl.Kernel, cases: Sequence[Case], threads: int) -> list[bool]:
@@ -102,36 +122,44 @@ def _run(device: OpenDevice, kernel: cl.Kernel, cases: Sequence[Case], threads: 
     ]
 
 
-def _cases(trial: Trial) -> list[Case]:
+def _cases(trial: Trial, unit: Unit) -> list[Case]:
     size = trial.subgroup_size
     if trial.subject == Feature.LANES:
         ones = np.ones(size * _SUBGROUPS, np.uint32)
-        claims = (
-            f"get_sub_group_size() == {size}",
-            f"get_sub_group_local_id() == get_local_id(0) % {size}",
-            f"get_sub_group_id() == get_local_id(0) / {size}",
-        )
-        return [Case(claim, ones, ones) for claim in claims]
+        return [Case(claim, ones, ones) for claim in _lane_claims(size, unit)]
     if trial.subject in tuple(Feature):
         return _arithmetic_cases(Feature(trial.subject))
-    x = _operands(trial.operation, DType(trial.dtype), size * _SUBGROUPS)
+    form, dtype = Form(trial.subject), DType(trial.dtype)
+    x = _operands(trial.operation, dtype, size * _SUBGROUPS)
     powers = [1 << step for step in range(size.bit_length())]
-    if trial.subject == Form.SHUFFLE:
+    if form is Form.SHUFFLE:
         lanes = np.arange(x.size)
-        return [Case(f"sub_group_shuffle_xor({{x}}, {m}u)", x, x[lanes ^ m]) for m in powers[:-1]]
+        return [Case(shuffle_word(unit, "{x}", str(m)), x, x[lanes ^ m]) for m in powers[:-1]]
 
-    def folded(cluster: int) -> Array:
+    def reduced(cluster: int) -> Case:
+        exchange = Exchange(Cluster(cluster), Rung.BUILTIN, form)
+        call = reduce_call(unit, exchange, trial.operation, "{x}", dtype)
         totals = _UFUNCS[trial.operation].reduce(x.reshape(-1, cluster), axis=1, dtype=x.dtype)
-        return np.repeat(totals, cluster)
+        return Case(call, x, np.repeat(totals, cluster))
 
-    if trial.subject == Form.CLUSTERED:
-        name = f"sub_group_clustered_reduce_{trial.operation}"
+    if form is Form.CLUSTERED:
         # Every size would take Intel's compiler 10 s, so operations and types share them out.
-        turn = list(_UFUNCS).index(trial.operation) + list(DType).index(DType(trial.dtype))
+        turn = list(_UFUNCS).index(trial.operation) + list(DType).index(dtype)
         clusters = {size // 2, powers[1 + turn % (len(powers) - 1)]}
-        return [Case(f"{name}({{x}}, {n}u)", x, folded(n)) for n in sorted(clusters)]
-    infix = "non_uniform_" if trial.subject == Form.NON_UNIFORM else ""
-    return [Case(f"sub_group_{infix}reduce_{trial.operation}({{x}})", x, folded(size))]
+        return [reduced(cluster) for cluster in sorted(clusters)]
+    return [reduced(size)]
+
+
+def _lane_claims(size: int, unit: Unit) -> list[str]:
+    if unit.target.inline_ptx:
+        read = '__asm__ volatile("mov.u32 %0, %%laneid;" : "=r"(lane));'
+        name = unit.function("uint", "lane_id", "void", ["uint lane;", read, "return lane;"])
+        return [f"{name}() == get_local_id(0) % {size}"]
+    return [
+        f"get_sub_group_size() == {size}",
+        f"get_sub_group_local_id() == get_local_id(0) % {size}",
+        f"get_sub_group_id() == get_local_id(0) / {size}",
+    ]
 
 
 def _operands(operation: str, dtype: DType, count: int) -> Array:

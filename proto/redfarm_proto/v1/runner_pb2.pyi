@@ -86,6 +86,28 @@ class Trial(google.protobuf.message.Message):
 global___Trial = Trial
 
 @typing.final
+class FailedTrial(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TRIAL_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    reason: builtins.str
+    @property
+    def trial(self) -> global___Trial:
+        """With no sub-group size, a form of exchange that the driver lacks altogether."""
+
+    def __init__(
+        self,
+        *,
+        trial: global___Trial | None = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["trial", b"trial"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["reason", b"reason", "trial", b"trial"]) -> None: ...
+
+global___FailedTrial = FailedTrial
+
+@typing.final
 class Trials(google.protobuf.message.Message):
     """Trials, and how they are built. A device's passed trials are cached in this form."""
 
@@ -94,19 +116,29 @@ class Trials(google.protobuf.message.Message):
     TRIALS_FIELD_NUMBER: builtins.int
     BUILD_OPTIONS_FIELD_NUMBER: builtins.int
     SETS_SUBGROUP_SIZE_FIELD_NUMBER: builtins.int
+    INLINE_PTX_FIELD_NUMBER: builtins.int
+    FAILED_FIELD_NUMBER: builtins.int
     sets_subgroup_size: builtins.bool
+    inline_ptx: builtins.bool
+    """Whether lanes exchange values by NVIDIA's PTX, and not by OpenCL's functions."""
     @property
     def trials(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Trial]: ...
     @property
     def build_options(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def failed(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FailedTrial]:
+        """In a device's record, the trials that were tried and did not pass."""
+
     def __init__(
         self,
         *,
         trials: collections.abc.Iterable[global___Trial] | None = ...,
         build_options: collections.abc.Iterable[builtins.str] | None = ...,
         sets_subgroup_size: builtins.bool = ...,
+        inline_ptx: builtins.bool = ...,
+        failed: collections.abc.Iterable[global___FailedTrial] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["build_options", b"build_options", "sets_subgroup_size", b"sets_subgroup_size", "trials", b"trials"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["build_options", b"build_options", "failed", b"failed", "inline_ptx", b"inline_ptx", "sets_subgroup_size", b"sets_subgroup_size", "trials", b"trials"]) -> None: ...
 
 global___Trials = Trials
 

@@ -4,14 +4,18 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import typer
 
 import redfarm
 from redfarm.cli.common import AsJson, Server, Status, print_json
 from redfarm_model.errors import FarmError
+
+if TYPE_CHECKING:
+    from redfarm_runner.proofs import Proof
 
 _EXTRAS = {
     "local": ("embedded runs", ("pyopencl", "platformdirs")),
@@ -34,6 +38,8 @@ class Finding:
     """Empty if all is well."""
     exit_status: Status = Status.WELL
     """WELL, too, for what only keeps another way of running from working."""
+    trials: "tuple[Proof, ...]" = ()
+    """For a device of this machine."""
 
     @property
     def status(self) -> str:
@@ -51,7 +57,8 @@ def doctor(server: Server = None, as_json: AsJson = False) -> None:
             doing(f"checked {finding.check}")
     if as_json:
         for f in findings:
-            print_json({"check": f.check, "status": f.status, "detail": f.detail, "fix": f.fix})
+            record = {"check": f.check, "status": f.status, "detail": f.detail, "fix": f.fix}
+            print_json(record | {"trials": [asdict(proof) for proof in f.trials]})
     else:
         styles = {"ok": "green", "warning": "yellow", "failed": "bold red"}
         rows: list[tuple[object, ...]] = []
@@ -60,7 +67,30 @@ def doctor(server: Server = None, as_json: AsJson = False) -> None:
             if f.fix:
                 rows.append(("", "", plain(f"to mend: {f.fix}", "bold")))
         show_table(["check", "status", "detail"], rows)
+        _show_trials(findings)
     raise typer.Exit(max(finding.exit_status for finding in findings))
+
+
+def _show_trials(findings: list[Finding]) -> None:
+    from redfarm.cli.display import plain, show_table
+
+    rows = [
+        (
+            "" if number else finding.check,
+            proof.rung,
+            proof.trial,
+            *(
+                " ".join(map(str, s))
+                for s in (proof.operations, proof.dtypes, proof.subgroup_sizes)
+            ),
+            plain(proof.outcome, "green" if proof.outcome == "passed" else "yellow"),
+        )
+        for finding in findings
+        for number, proof in enumerate(finding.trials)
+    ]
+    if rows:
+        print("\nOnly what passed is used. The local rung needs none of it.")
+        show_table(["device", "rung", "trial", "operations", "types", "lanes", "outcome"], rows)
 
 
 def _examine(server: str | None) -> Iterator[Finding]:
@@ -92,6 +122,7 @@ def _extra(extra: str, if_missing: Status) -> Finding:
 
 
 def _local_devices(if_none: Status) -> Iterator[Finding]:
+    from redfarm_runner.proofs import proofs_of
     from redfarm_runner.supervisor import survey
 
     found = survey()
@@ -101,7 +132,9 @@ def _local_devices(if_none: Status) -> Iterator[Finding]:
         yield Finding("OpenCL", "there is no device", _GET_A_DRIVER, if_none)
         return
     with redfarm.local() as farm:
-        yield from (_try_device(farm, device) for device in farm.devices())
+        for device in farm.devices():
+            trials = proofs_of(found.trials[device.id]) if device.id in found.trials else ()
+            yield replace(_try_device(farm, device), trials=tuple(trials))
 
 
 def _farm(server: str) -> Iterator[Finding]:

@@ -1,0 +1,100 @@
+"""The PTX trials, as far as they go without a GPU, and a trial that crashes its driver."""
+
+import pytest
+
+from redfarm_compiler.targets import named_target
+from redfarm_model.target import Form
+from redfarm_proto.v1.job_pb2 import Device
+from redfarm_proto.v1.runner_pb2 import Trials
+from redfarm_runner import discovery
+from redfarm_runner.proofs import Proof, proofs_of
+from redfarm_runner.qualify import ptx_batches, qualify, sift
+from redfarm_runner.supervisor import Runner, device_target, survey
+from redfarm_runner.targets import target_of
+from redfarm_runner.trials import TrialProgram
+from tests.runner.jobs import request_for
+from tests.support.lowering import lowered
+from tests.toolchains.compilers import CompileError, nvidia_code
+
+NVIDIA = named_target("nvidia-sm90")
+
+
+def test_the_ptx_trials_compile_to_the_instructions_that_they_try():
+    lanes, shuffle, *reduxes = (TrialProgram(batch, NVIDIA) for batch in ptx_batches())
+    assert nvidia_code(lanes).keys() == {"trial_32"}
+    assert nvidia_code(shuffle, "sm_75")["trial_32"]["SHFL.BFLY"] == 5
+    for redux in reduxes:
+        opcodes = nvidia_code(redux)["trial_32"]
+        assert sum(count for name, count in opcodes.items() if name.startswith("REDUX")) == 6
+        with pytest.raises(CompileError, match="sm_80"):
+            nvidia_code(redux, "sm_75")
+
+
+@pytest.mark.parametrize("dtype", ["f32", "i32", "u32"])
+def test_kernels_use_only_ptx_that_a_trial_runs(dtype):
+    tried = "".join(TrialProgram(batch, NVIDIA).source for batch in ptx_batches())
+    source = lowered(NVIDIA, kind="max", dtype=dtype, shape=[32], scope="subgroup").source
+    lines = [line for line in source.splitlines() if "__asm__" in line]
+    assert lines
+    assert all(line in tried for line in lines)
+
+
+def test_passing_every_ptx_trial_gives_the_named_target():
+    trials = [trial for batch in ptx_batches() for trial in batch.trials]
+    target = target_of(Device(family="gpu"), Trials(trials=trials, inline_ptx=True))
+    assert (target.inline_ptx, target.subgroup_sizes) == (True, (32,))
+    assert target.collectives == NVIDIA.collectives
+
+
+def test_ptx_passes_on_no_cpu_runtime(device_ids, runtime):
+    lanes, shuffle, redux, _ = ptx_batches()
+    del redux.trials[2:]  # each that does not build costs a compilation
+    with discovery.TrialProcess(discovery.locate(device_ids[runtime])) as process:
+        assert [sift(process.attempt, batch) for batch in (lanes, shuffle, redux)] == [[], [], []]
+    assert not device_target(device_ids[runtime]).inline_ptx
+
+
+def test_a_device_whose_ptx_fails_is_left_with_local_memory(device_ids):
+    with discovery.TrialProcess(discovery.locate(device_ids["pocl3"])) as process:
+        record = qualify(process.attempt, on_nvidia=True)
+    assert not record.inline_ptx
+    assert not target_of(Device(family="pocl"), record).collectives
+    (lanes,) = [proof for proof in proofs_of(record) if proof.trial == "lanes"]
+    assert (lanes.subgroup_sizes, lanes.outcome != "passed") == ((32,), True)
+
+
+# Makes a real driver faulty: shuffle_xor(x, 32), which only the trial of size 64 calls, reads its
+# distance from address 8. PoCL splits its options at spaces.
+FAULTY_SHUFFLE = " ".join(
+    [
+        "-Dshuffle_xor(x,distance)=shuffle_xor(x,at_##distance)",
+        *(f"-Dat_{sound}={sound}" for sound in ("uint", 1, 2, 4, 8, 16)),
+        "-Dat_32=*(volatile/**/global/**/uint*)8",
+    ]
+)
+
+
+def test_a_kernel_that_crashes_the_driver_loses_only_its_trial(device_ids, tmp_path, monkeypatch):
+    device_id = device_ids["pocl7"]
+    sound = device_target(device_id).collectives
+    monkeypatch.setenv("OCL_ICD_VENDORS", discovery.locate(device_id).library)
+    monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", FAULTY_SHUFFLE)
+    monkeypatch.setenv("REDFARM_CACHE", str(tmp_path))
+    monkeypatch.setattr(discovery, "_qualified", {})
+    with Runner(device_id) as runner:
+        request = request_for("xor", "u32", [64], scope="subgroup")
+        result = runner.run(request, {}, tmp_path).result
+    assert (result.verified, result.kernel.plan.lanes) == (True, "local")
+    (lost,) = sound - device_target(device_id).collectives
+    assert (lost.form, lost.subgroup_size) == (Form.SHUFFLE, 64)
+    crashed = Proof("shuffle", "shuffle", (), ("u32",), (64,), "crashed")
+    assert crashed in proofs_of(survey().trials[device_id])
+
+
+def test_opening_a_device_by_its_id_loads_no_other_driver(device_ids, monkeypatch):
+    wanted = discovery.locate(device_ids["pocl3"])
+    monkeypatch.setattr(discovery, "_described", {})
+    discovery.survey()
+    monkeypatch.setattr(discovery, "_described", {})  # as in a worker's own process
+    assert discovery.locate(device_ids["pocl3"]) == wanted
+    assert list(discovery._described) == [wanted.library]
