@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from redfarm.conformance.random_specs import random_spec
 from redfarm_compiler import lower
 from redfarm_compiler.targets import TARGETS
 from redfarm_model.errors import SpecError
 from tests.support.lowering import lowered, model_of
-from tests.support.random_specs import random_spec
 
 ROW = {"shape": [8, 256], "axes": [1]}
 

@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from redfarm.conformance.random_specs import random_spec
 from redfarm_model.dtypes import DType
-from tests.support.random_specs import random_spec
 
 UFUNCS = {
     "add": (np.add, 0),

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from redfarm.conformance.random_specs import random_spec
 from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
 from redfarm_model.layout import layout_from_fields, parse_layout
 from redfarm_model.schedule import Schedule
 from redfarm_model.view import check_schedule
-from tests.support.random_specs import random_spec
 
 
 @pytest.mark.parametrize(

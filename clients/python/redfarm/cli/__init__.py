@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import redfarm
-from redfarm.cli import doctor, kernels, manage, run, servers
+from redfarm.cli import conformance, doctor, kernels, manage, run, servers
 from redfarm.cli.common import complain, status_of
 from redfarm_model.errors import FarmError
 
@@ -22,6 +22,7 @@ app.command()(run.run)
 app.command("compile")(kernels.compile_files)
 for command in (kernels.explain, manage.devices, manage.jobs, manage.cancel, doctor.doctor):
     app.command()(command)
+app.command()(conformance.conformance)
 for server in (servers.up, servers.serve, servers.worker):
     app.command(rich_help_panel="Servers")(server)
 

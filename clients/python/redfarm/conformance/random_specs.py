@@ -1,6 +1,11 @@
 """Random valid specs, with sound layouts and views, as SDK keywords."""
 
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
+from random import Random
+from typing import Any
+
+Fields = dict[str, Any]
 
 INTEGERS = ("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
 FLOATS = ("f16", "bf16", "f32", "f64")
@@ -8,9 +13,11 @@ BITWISE = ("and", "or", "xor")
 INTEGER_KINDS = ("add", "mul", "minsi", "maxsi", "minui", "maxui", *BITWISE)
 FLOAT_KINDS = ("add", "mul", "minnumf", "maxnumf", "minimumf", "maximumf")
 SIZES = (1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 32, 33, 49, 64, 100, 128, 257, 1000, 1024, 4099)
+_SWITCHES = {"staging": ("serial", "cluster"), "lanes": ("builtin", "shuffle", "local")}
 
 
-def random_spec(random):
+def random_spec(random: Random) -> Fields:
+    """In the tensor scope."""
     spec = _computation(random)
     shape, axes = spec["shape"], spec["axes"]
     if random.random() < 0.75:
@@ -20,26 +27,74 @@ def random_spec(random):
             spec["view"] = view
         if random.random() < 0.85:
             spec |= _layout(random, reduced)
-    options = {
-        "unroll": (1, 2, 3, 4, 8),
-        "split": (1, 2, 3, 7, 16),
-        "staging": ("serial", "cluster"),
-        "lanes": ("builtin", "shuffle", "local"),
-    }
-    return spec | {name: random.choice(c) for name, c in options.items() if random.random() < 0.5}
+    return spec | _some(random, unroll=(1, 2, 3, 4, 8), split=(1, 2, 3, 7, 16), **_SWITCHES)
 
 
-def _computation(random):
+def random_exchanging_spec(random: Random) -> Fields:
+    """One whose lanes must exchange values, as under half of `random_spec`'s do."""
+    while True:
+        spec = random_spec(random)
+        laid_out = "layout" in spec and "view" not in spec and all(spec["shape"])
+        if laid_out and any(spec["layout"]["thread_tile"][axis] > 1 for axis in spec["axes"]):
+            return spec
+
+
+def random_subgroup_spec(random: Random) -> Fields:
+    lanes = random.choice((1, 2, 4, 6, 8, 16, 16, 32, 32, 32, 35, 64, 64, 128))
+    spec = _among_threads(random, lanes * random.choice((1, 1, 2, 3, 4, 9)))
+    if random.random() < 0.7:
+        powers = [1 << step for step in range(8)]
+        size, stride = random.choice(
+            [(size, stride) for size in powers for stride in powers if lanes % (size * stride) == 0]
+        )
+        spec["cluster"] = {"size": size, "stride": stride}
+    return spec | {"scope": "subgroup", "subgroup_size": lanes}
+
+
+def random_workgroup_spec(random: Random) -> Fields:
+    spec = _among_threads(random, random.choice((*SIZES, 6, 35, 104, 256)))
+    return spec | {"scope": "workgroup"} | _some(random, subgroup_size=(1, 4, 8, 16, 32, 64))
+
+
+GENERATORS: dict[Callable[[Random], Fields], int] = {
+    random_spec: 8,
+    random_exchanging_spec: 7,
+    random_subgroup_spec: 3,
+    random_workgroup_spec: 2,
+}
+"""Each with its share of the cases."""
+
+
+def random_cases(seed: int, count: int) -> Iterator[Fields]:
+    """A case depends on the seed and its own number alone."""
+    for number in range(count):
+        name = f"random-{seed}-{number}"
+        random = Random(name)
+        (generator,) = random.choices(list(GENERATORS), list(GENERATORS.values()))
+        yield {"name": name} | generator(random)
+
+
+def _some(random: Random, **options: Sequence[object]) -> Fields:
+    return {name: random.choice(each) for name, each in options.items() if random.random() < 0.5}
+
+
+def _among_threads(random: Random, threads: int) -> Fields:
+    spec = {k: v for k, v in _computation(random).items() if k not in ("axes", "keepdims")}
+    vector = [random.choice((1, 2, 3, 4, 5, 8, 17, 70))] if random.random() < 0.6 else []
+    return spec | {"shape": [threads, *vector]} | _some(random, **_SWITCHES)
+
+
+def _computation(random: Random) -> Fields:
     family, kinds = random.choices(
         [(FLOATS, FLOAT_KINDS), (INTEGERS, INTEGER_KINDS), (("bool",), BITWISE)], [9, 9, 1]
     )[0]
-    shape = []
+    shape: list[int] = []
     for _ in range(random.choice((0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5))):
         fitting = [size for size in SIZES if size * prod(shape) <= 60_000]
         shape.append(0 if random.random() < 0.02 else random.choice(fitting))
     random.shuffle(shape)
     axes = [axis for axis in range(len(shape)) if random.random() < 0.6]
-    spec = {"kind": random.choice(kinds), "dtype": random.choice(family)}
+    spec: Fields = {"kind": random.choice(kinds), "dtype": random.choice(family)}
     spec |= {"shape": shape, "axes": axes, "keepdims": random.random() < 0.2}
     if random.random() < 0.3:
         spec["acc_dtype"] = random.choice((spec["dtype"], random.choice(family)))
@@ -50,9 +105,9 @@ def _computation(random):
     return spec
 
 
-def _view(random, shape, axes):
+def _view(random: Random, shape: list[int], axes: list[int]) -> tuple[list[int], list[bool]]:
     """Merges like dimensions, then may split one and merge its inner part with the next."""
-    dims = []
+    dims: list[tuple[int, bool]] = []
     for axis, size in enumerate(shape):
         if size > 1 and dims and dims[-1][1] == (axis in axes):
             dims[-1] = (dims[-1][0] * size, axis in axes)
@@ -73,7 +128,7 @@ def _view(random, shape, axes):
     return view, [a in axes for a in range(len(shape))] if view == shape else [r for _, r in dims]
 
 
-def _layout(random, reduced):
+def _layout(random: Random, reduced: list[bool]) -> Fields:
     rank = len(reduced)
     lanes = random.choice((1, 4, 8, 16, 16, 32, 32, 64))
     threads, thread_strides, span = _spread(random, rank, (1, 2, 4, 8, 16, 32, 64), lanes)
@@ -91,7 +146,7 @@ def _layout(random, reduced):
         ("batch_tile", (1, 1, 2, 3, 5)),
         ("outer_tile", (1, 1, 1, 2)),
     ):
-        sizes = []
+        sizes: list[int] = []
         for _ in range(rank):
             sizes.insert(0, random.choice([size for size in choices if held * size <= 32]))
             held *= sizes[0]
@@ -99,7 +154,9 @@ def _layout(random, reduced):
     return {"layout": layout, "subgroup_size": lanes}
 
 
-def _spread(random, rank, choices, most):
+def _spread(
+    random: Random, rank: int, choices: Sequence[int], most: int
+) -> tuple[list[int], list[int], int]:
     """Tiles and strides in a random order, with gaps, that span at most `most`."""
     tile, strides, span = [1] * rank, [0] * rank, 1
     for dimension in random.sample(range(rank), rank):

@@ -1,0 +1,1 @@
+"""The cases that `redfarm conformance` runs: fixed ones of known result, then random ones."""
