@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from redfarm_compiler.frame import Frame
+from redfarm_compiler.operators.base import Element
 from redfarm_compiler.text import Lines
 from redfarm_compiler.values import Values
+from redfarm_model.dtypes import DType
 
 
 class End(Protocol):
@@ -15,8 +17,15 @@ class End(Protocol):
 
 
 class Source(End, Protocol):
-    def fold(self, frame: Frame, values: Values, state: str, indices: Sequence[str]) -> Lines:
-        """Folds into `state` the elements that start at `indices`, one for each axis."""
+    @property
+    def element_dtype(self) -> DType | None:
+        """None if it holds states, not elements."""
+
+    @property
+    def element_bytes(self) -> int: ...
+
+    def read(self, frame: Frame, values: Values, indices: Sequence[str]) -> Element:
+        """The elements, or the state, that start at `indices`: one for each axis."""
 
 
 class Sink(End, Protocol):

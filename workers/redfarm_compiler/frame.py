@@ -181,8 +181,7 @@ class Frame:
 
     def each_turn(self, body: Sequence[str]) -> Lines:
         """`body`, for each turn, with the kept indices that no slot changes."""
-        varying = [loop.axis for loop in self.slots.scalars]
-        fixed = [axis for axis in self.tiling.kept if axis not in varying]
+        fixed = [axis for axis in self.tiling.kept if not self.slots.vary(axis)]
         lines = self.with_indices(fixed, (), ["", *body])
         lines = lines if lines[0] else lines[1:]
         for turn in reversed(self.slots.turns):

@@ -15,7 +15,7 @@ from redfarm_compiler.expression import expression_function
 from redfarm_compiler.frame import Frame
 from redfarm_compiler.memory import Address, load, parameter
 from redfarm_compiler.operators.base import Element
-from redfarm_compiler.text import Lines, digit, linear, operand
+from redfarm_compiler.text import digit, linear, operand
 from redfarm_compiler.tiling import WIDEST_VECTOR
 from redfarm_compiler.values import Values
 from redfarm_model.dtypes import DType
@@ -44,6 +44,16 @@ class Inputs:
         return buffers | {name: f"ulong {name}" for name in numbers}
 
     @property
+    def element_dtype(self) -> DType:
+        return self.reduction.acc_dtype
+
+    @property
+    def element_bytes(self) -> int:
+        """Of the input that has the most memory to read."""
+        tensors = self.reduction.read_inputs
+        return max(tensors, key=lambda tensor: tensor.nbytes).dtype.itemsize if tensors else 4
+
+    @property
     def widest(self) -> int:
         """A wide load needs every input to be contiguous, or constant, along the last dimension."""
         for tensor in self.reduction.read_inputs:
@@ -63,7 +73,7 @@ class Inputs:
         found = {d.dimension: d.stride for d in digits}
         return [found.get(number, 0) for number in range(len(self.dims))]
 
-    def fold(self, frame: Frame, values: Values, state: str, indices: Sequence[str]) -> Lines:
+    def read(self, frame: Frame, values: Values, indices: Sequence[str]) -> Element:
         reduction, tensors = self.reduction, self.reduction.read_inputs
         loaded = [self._load(frame, values, tensor, indices) for tensor in tensors]
         if mapping := reduction.map:
@@ -74,7 +84,7 @@ class Inputs:
             value = values.convert(loaded[0], tensors[0].dtype, reduction.acc_dtype)
         dtype = frame.operator.index_dtype
         index = self._index(values, indices, dtype) if dtype else ""
-        return [frame.operator.step(values, state, Element(value, index))]
+        return Element(value, index)
 
     @property
     def _strides(self) -> list[int]:

@@ -16,6 +16,7 @@ from redfarm_compiler.unit import Unit
 from redfarm_model.errors import SpecError
 from redfarm_model.program import Launch, Stage
 from redfarm_model.schedule import Rung, Schedule, Staging
+from redfarm_model.target import Family
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,16 @@ def write_kernel(
         second = choose_exchange(cluster, operator, tiling, target, schedule.lanes)
     exchanges = (*first, second) if second else tuple(first)
 
-    unroll = schedule.unroll or 1
     shuffles = any(exchange.rung is Rung.SHUFFLE for exchange in exchanges)
     packs = shuffles and subgroup.partials_per_word(operator, target) > 1
-    slots = arrange_slots(tiling, operator.state_bytes * unroll, packs)
+    slots = arrange_slots(
+        tiling, operator.state_bytes, packs=packs, streams=target.family is not Family.GPU
+    )
     lanes = hardware_size(tiling, target, schedule.lanes)
     frame = Frame(unit, operator, tiling, slots, lanes, "first_group" in source.parameters)
 
-    thread = ThreadStage(frame, source, unroll)
-    stores_vectors = bool(slots.components) and not (exchanges or staged or thread.has_tail)
+    thread = ThreadStage(frame, source, schedule.unroll or 1)
+    stores_vectors = bool(slots.components) and not (exchanges or staged or thread.course.has_tail)
     stages = [Stage("thread", thread.summary)]
     folding = [thread.lines(keep_vectors=stores_vectors)]
     for exchange in first:
@@ -90,7 +92,7 @@ def write_kernel(
         exchanges=exchanges,
         stages=tuple(stages),
         local_bytes=local_bytes,
-        depth=thread.depth + sum(map(subgroup.depth, exchanges)) + staged_depth,
+        depth=thread.course.depth + sum(map(subgroup.depth, exchanges)) + staged_depth,
         finish_depth=1 + operator.finalise_steps,
     )
 

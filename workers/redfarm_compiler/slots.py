@@ -4,7 +4,7 @@ Some are taken in turn, each through all the stages, which is what makes short r
 rest are held together, a slot each, so that one sweep of memory serves them all.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from redfarm_compiler.text import Term
@@ -47,6 +47,10 @@ class Slots:
     def count(self) -> int:
         return trips(self.scalars)
 
+    def vary(self, axis: Axis) -> bool:
+        """Whether the slots differ in their index along this axis."""
+        return any(loop.axis is axis for loop in self.scalars)
+
 
 def trips(loops: tuple[Loop, ...]) -> int:
     return prod(loop.count for loop in loops)
@@ -62,18 +66,26 @@ def element_loop(tiling: Tiling, axis: Axis) -> tuple[Loop, ...]:
     return (Loop(f"e{axis.number}", count, axis, width),) if count > 1 else ()
 
 
-def arrange_slots(tiling: Tiling, accumulator_bytes: int, packs: bool) -> Slots:
-    """`packs` says that several partials fit one shuffle, so that holding them saves shuffles."""
+def arrange_slots(tiling: Tiling, accumulator_bytes: int, *, packs: bool, streams: bool) -> Slots:
+    """`packs` says that several partials fit one shuffle, so that holding them saves shuffles.
+
+    `streams` asks for held outputs that lie far apart, each a stream for the prefetcher. A thread
+    owns its whole block of an axis that has no thread tile, so it may take that in any order.
+    """
     swept = [a.number for a in tiling.reduced if a.size > a.subgroups * a.block]
     first_swept = min(swept, default=len(tiling.axes))
     turns: list[Loop] = []
     held: list[Loop] = []
     for axis in tiling.kept:
         repeats = min(axis.repeats, ceil_div(axis.size, axis.block))
+        batch = Loop(f"b{axis.number}", repeats, axis, axis.block)
+        elements = element_loop(tiling, axis)
+        in_turn = axis.number < first_swept and not (packs and repeats <= 16)
+        if streams and in_turn and elements and axis.threads == 1 and axis is not tiling.axes[-1]:
+            batch, elements = replace(batch, step=1), (replace(elements[0], step=repeats),)
         if repeats > 1:
-            in_turn = axis.number < first_swept and not (packs and repeats <= 16)
-            (turns if in_turn else held).append(Loop(f"b{axis.number}", repeats, axis, axis.block))
-        held += element_loop(tiling, axis)
+            (turns if in_turn else held).append(batch)
+        held += elements
     budget = min(_HELD_BYTES_PER_THREAD, _HELD_BYTES_PER_GROUP // tiling.workgroup_size)
     while held and trips(tuple(held)) * tiling.width * accumulator_bytes > budget:
         turns.append(held.pop(0))

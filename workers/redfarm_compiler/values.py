@@ -183,7 +183,8 @@ class Values:
                 f"return {self.cast('(isnan(x) ? bits | 0x400000u : even) >> 16', DType.U16)};",
             ]
         else:
-            store = f"vstore_half{self.suffix}_rte(x, 0, (half *)&bits);"
+            # Nearest-even is the default. Naming it makes NVIDIA's code round in software.
+            store = f"vstore_half{self.suffix}(x, 0, (half *)&bits);"
             body = [f"{stored} bits;", store, "return bits;"]
         name = f"to_{dtype}{self._times}"
         return self.unit.function(stored, name, f"{self.type(DType.F32)} x", body)

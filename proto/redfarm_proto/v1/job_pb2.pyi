@@ -30,6 +30,9 @@ class JobRequest(google.protobuf.message.Message):
     SKIP_VERIFY_FIELD_NUMBER: builtins.int
     SAMPLES_FIELD_NUMBER: builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    TUNE_FIELD_NUMBER: builtins.int
+    IGNORE_TUNED_FIELD_NUMBER: builtins.int
+    COLD_CACHE_FIELD_NUMBER: builtins.int
     device: builtins.str
     """Picks devices: an id, a class, cpu or gpu, or part of a device's or platform's name, in any
     letter case. Empty: any device.
@@ -40,8 +43,16 @@ class JobRequest(google.protobuf.message.Message):
     """Timed runs after the warm-up. 0: the runner decides."""
     timeout_seconds: builtins.float
     """The longest that the job may run. 0: the farm's limit."""
+    ignore_tuned: builtins.bool
+    """Takes the default schedule even where a tuned one is stored."""
+    cold_cache: builtins.bool
+    """Evicts the device's caches before each timed run."""
     @property
     def spec(self) -> redfarm_proto.v1.spec_pb2.Spec: ...
+    @property
+    def tune(self) -> global___TuneOptions:
+        """Present: search for the fastest schedule first. What the spec's schedule gives is kept."""
+
     def __init__(
         self,
         *,
@@ -50,11 +61,133 @@ class JobRequest(google.protobuf.message.Message):
         skip_verify: builtins.bool = ...,
         samples: builtins.int = ...,
         timeout_seconds: builtins.float = ...,
+        tune: global___TuneOptions | None = ...,
+        ignore_tuned: builtins.bool = ...,
+        cold_cache: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["device", b"device", "samples", b"samples", "skip_verify", b"skip_verify", "spec", b"spec", "timeout_seconds", b"timeout_seconds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["spec", b"spec", "tune", b"tune"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cold_cache", b"cold_cache", "device", b"device", "ignore_tuned", b"ignore_tuned", "samples", b"samples", "skip_verify", b"skip_verify", "spec", b"spec", "timeout_seconds", b"timeout_seconds", "tune", b"tune"]) -> None: ...
 
 global___JobRequest = JobRequest
+
+@typing.final
+class TuneOptions(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SECONDS_FIELD_NUMBER: builtins.int
+    seconds: builtins.float
+    """The search's time budget. 0: the default, which ends the job within a minute."""
+    def __init__(
+        self,
+        *,
+        seconds: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["seconds", b"seconds"]) -> None: ...
+
+global___TuneOptions = TuneOptions
+
+@typing.final
+class Candidate(google.protobuf.message.Message):
+    """One schedule that a search tried."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _Status:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _StatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[Candidate._Status.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        STATUS_UNSPECIFIED: Candidate._Status.ValueType  # 0
+        MEASURED: Candidate._Status.ValueType  # 1
+        DROPPED: Candidate._Status.ValueType  # 2
+        """Timed only briefly, since it was far slower than the best so far."""
+        BUILD_FAILED: Candidate._Status.ValueType  # 3
+        RUN_FAILED: Candidate._Status.ValueType  # 4
+        CRASHED: Candidate._Status.ValueType  # 5
+        TIMED_OUT: Candidate._Status.ValueType  # 6
+        WRONG_RESULT: Candidate._Status.ValueType  # 7
+
+    class Status(_Status, metaclass=_StatusEnumTypeWrapper): ...
+    STATUS_UNSPECIFIED: Candidate.Status.ValueType  # 0
+    MEASURED: Candidate.Status.ValueType  # 1
+    DROPPED: Candidate.Status.ValueType  # 2
+    """Timed only briefly, since it was far slower than the best so far."""
+    BUILD_FAILED: Candidate.Status.ValueType  # 3
+    RUN_FAILED: Candidate.Status.ValueType  # 4
+    CRASHED: Candidate.Status.ValueType  # 5
+    TIMED_OUT: Candidate.Status.ValueType  # 6
+    WRONG_RESULT: Candidate.Status.ValueType  # 7
+
+    SCHEDULE_FIELD_NUMBER: builtins.int
+    STATUS_FIELD_NUMBER: builtins.int
+    MESSAGE_FIELD_NUMBER: builtins.int
+    KERNEL_MS_FIELD_NUMBER: builtins.int
+    SAMPLES_MS_FIELD_NUMBER: builtins.int
+    SPEEDUP_FIELD_NUMBER: builtins.int
+    FINALIST_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    status: global___Candidate.Status.ValueType
+    message: builtins.str
+    kernel_ms: builtins.float
+    """The median of samples_ms."""
+    speedup: builtins.float
+    """The default schedule's time over this one's, from runs side by side."""
+    finalist: builtins.bool
+    """Whether it was measured again, interleaved with the default and the other finalists."""
+    device: builtins.str
+    """The id of the device that ran it."""
+    @property
+    def schedule(self) -> redfarm_proto.v1.spec_pb2.Schedule: ...
+    @property
+    def samples_ms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        schedule: redfarm_proto.v1.spec_pb2.Schedule | None = ...,
+        status: global___Candidate.Status.ValueType = ...,
+        message: builtins.str = ...,
+        kernel_ms: builtins.float = ...,
+        samples_ms: collections.abc.Iterable[builtins.float] | None = ...,
+        speedup: builtins.float = ...,
+        finalist: builtins.bool = ...,
+        device: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["schedule", b"schedule"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["device", b"device", "finalist", b"finalist", "kernel_ms", b"kernel_ms", "message", b"message", "samples_ms", b"samples_ms", "schedule", b"schedule", "speedup", b"speedup", "status", b"status"]) -> None: ...
+
+global___Candidate = Candidate
+
+@typing.final
+class Tuning(google.protobuf.message.Message):
+    """A search. Its winner is the schedule in the result's plan."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TRIALS_FIELD_NUMBER: builtins.int
+    WINNER_FIELD_NUMBER: builtins.int
+    SECONDS_FIELD_NUMBER: builtins.int
+    PRUNED_FIELD_NUMBER: builtins.int
+    winner: builtins.int
+    """The winner's place in trials."""
+    seconds: builtins.float
+    pruned: builtins.int
+    """Candidates that the device's limits ruled out before they were built."""
+    @property
+    def trials(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Candidate]:
+        """The first is the default schedule."""
+
+    def __init__(
+        self,
+        *,
+        trials: collections.abc.Iterable[global___Candidate] | None = ...,
+        winner: builtins.int = ...,
+        seconds: builtins.float = ...,
+        pruned: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["pruned", b"pruned", "seconds", b"seconds", "trials", b"trials", "winner", b"winner"]) -> None: ...
+
+global___Tuning = Tuning
 
 @typing.final
 class Device(google.protobuf.message.Message):
@@ -365,6 +498,11 @@ class Timings(google.protobuf.message.Message):
     MEASURE_MS_FIELD_NUMBER: builtins.int
     TOTAL_MS_FIELD_NUMBER: builtins.int
     BUILD_CACHED_FIELD_NUMBER: builtins.int
+    Q1_MS_FIELD_NUMBER: builtins.int
+    Q3_MS_FIELD_NUMBER: builtins.int
+    LIMIT_GBPS_FIELD_NUMBER: builtins.int
+    LIMIT_FRACTION_FIELD_NUMBER: builtins.int
+    COLD_CACHE_FIELD_NUMBER: builtins.int
     kernel_ms: builtins.float
     """The median of samples_ms."""
     gbps: builtins.float
@@ -380,6 +518,15 @@ class Timings(google.protobuf.message.Message):
     """From the runner's start on the job to its result."""
     build_cached: builtins.bool
     """Whether the binary came from a cache."""
+    q1_ms: builtins.float
+    """The quartiles of samples_ms."""
+    q3_ms: builtins.float
+    limit_gbps: builtins.float
+    """The device's measured speed at a plain streaming read, and gbps over that. Data that fits a
+    cache can exceed 1 unless the job asks for cold_cache.
+    """
+    limit_fraction: builtins.float
+    cold_cache: builtins.bool
     @property
     def samples_ms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Each from the first launch's start to the last one's end, by OpenCL events, after a warm-up."""
@@ -398,8 +545,13 @@ class Timings(google.protobuf.message.Message):
         measure_ms: builtins.float = ...,
         total_ms: builtins.float = ...,
         build_cached: builtins.bool = ...,
+        q1_ms: builtins.float = ...,
+        q3_ms: builtins.float = ...,
+        limit_gbps: builtins.float = ...,
+        limit_fraction: builtins.float = ...,
+        cold_cache: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["build_cached", b"build_cached", "build_ms", b"build_ms", "gbps", b"gbps", "input_ms", b"input_ms", "kernel_ms", b"kernel_ms", "lower_ms", b"lower_ms", "measure_ms", b"measure_ms", "queue_ms", b"queue_ms", "samples_ms", b"samples_ms", "total_ms", b"total_ms", "verify_ms", b"verify_ms"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["build_cached", b"build_cached", "build_ms", b"build_ms", "cold_cache", b"cold_cache", "gbps", b"gbps", "input_ms", b"input_ms", "kernel_ms", b"kernel_ms", "limit_fraction", b"limit_fraction", "limit_gbps", b"limit_gbps", "lower_ms", b"lower_ms", "measure_ms", b"measure_ms", "q1_ms", b"q1_ms", "q3_ms", b"q3_ms", "queue_ms", b"queue_ms", "samples_ms", b"samples_ms", "total_ms", b"total_ms", "verify_ms", b"verify_ms"]) -> None: ...
 
 global___Timings = Timings
 
@@ -432,8 +584,12 @@ class Result(google.protobuf.message.Message):
     VERIFIED_FIELD_NUMBER: builtins.int
     TIMINGS_FIELD_NUMBER: builtins.int
     DEVICE_FIELD_NUMBER: builtins.int
+    TUNED_FIELD_NUMBER: builtins.int
+    TUNING_FIELD_NUMBER: builtins.int
     verified: builtins.bool
     """The binary that was timed matched the reference on the job's input and on the probes."""
+    tuned: builtins.bool
+    """Whether the schedule is a search's winner, from this job or a stored one."""
     @property
     def outputs(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, redfarm_proto.v1.spec_pb2.Tensor]:
         """By name; the reduction's result is "output". argmin and argmax add "value"; var and std add
@@ -446,6 +602,10 @@ class Result(google.protobuf.message.Message):
     def timings(self) -> global___Timings: ...
     @property
     def device(self) -> global___Device: ...
+    @property
+    def tuning(self) -> global___Tuning:
+        """Present if this job searched."""
+
     def __init__(
         self,
         *,
@@ -454,9 +614,11 @@ class Result(google.protobuf.message.Message):
         verified: builtins.bool = ...,
         timings: global___Timings | None = ...,
         device: global___Device | None = ...,
+        tuned: builtins.bool = ...,
+        tuning: global___Tuning | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["device", b"device", "kernel", b"kernel", "timings", b"timings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["device", b"device", "kernel", b"kernel", "outputs", b"outputs", "timings", b"timings", "verified", b"verified"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["device", b"device", "kernel", b"kernel", "timings", b"timings", "tuning", b"tuning"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["device", b"device", "kernel", b"kernel", "outputs", b"outputs", "timings", b"timings", "tuned", b"tuned", "tuning", b"tuning", "verified", b"verified"]) -> None: ...
 
 global___Result = Result
 
@@ -591,7 +753,7 @@ class Job(google.protobuf.message.Message):
     """The spec's name."""
     state: global___Job.State.ValueType
     phase: builtins.str
-    """While it runs: lower, build, input, verify or measure."""
+    """While it runs: lower, build, input, verify or measure; or tune, then its progress."""
     attempts: builtins.int
     """Times that a worker has taken it."""
     worker: builtins.str

@@ -21,6 +21,16 @@ class Element:
 
     value: str
     index: str = ""
+    ascending: bool = False
+    """Whether its index is above all those that the state has seen."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """An array of elements, or of vectors of them, by name."""
+
+    name: str
+    count: int
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,8 @@ class Operator(ABC):
     """The sub-group operation that equals `combine`, for a state of one field."""
     rounds = False
     """Whether each step rounds, so that long chains lose accuracy."""
+    largest_batch = 0
+    """Set where a step is costly, and `step_batch` shares that cost among several elements."""
     finalise_steps = 0
     """Roundings in `finalise` that count towards the depth of the fold."""
     index_dtype: DType | None = None
@@ -65,6 +77,10 @@ class Operator(ABC):
     def absorb(self, values: Values, state: str, other: str) -> str:
         """The statement that folds another state into `state`."""
         return f"{state} = {self.combine(values, state, other)};"
+
+    def step_batch(self, values: Values, state: str, batch: Batch) -> str:
+        """Folds several elements, if `largest_batch` is set."""
+        raise TypeError(f"{type(self).__name__} takes one element at a time")
 
     @property
     def state_bytes(self) -> int:

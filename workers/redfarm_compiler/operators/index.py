@@ -28,12 +28,26 @@ class BestIndex(TupleOperator):
 
     def starts(self) -> Sequence[float]:
         bounds = (-math.inf, math.inf) if self._value.is_float else self._value.integer_range
-        loses_ties = self._index.integer_range[-1] if self._first else -1
-        return bounds[0 if self._largest else -1], loses_ties
+        # The worst value wins only if every element has it, and then index 0 is the first.
+        return bounds[0 if self._largest else -1], 0 if self._first else -1
 
     def lift(self, values: Values, element: Element) -> str:
         value = values.convert(element.value, self._dtype, self._value)
         return self.make(values, [value, element.index])
+
+    def step(self, values: Values, state: str, element: Element) -> str:
+        if not element.ascending:
+            return super().step(values, state, element)
+        ahead, behind = (">", "<") if self._largest else ("<", ">")
+        if not self._value.is_float:
+            wins = f"b.value {ahead}{'' if self._first else '='} a.value"
+        elif self._first:
+            wins = f"!(b.value {behind}= a.value) && !isnan(a.value)"
+        else:
+            wins = f"b.value {ahead}= a.value || isnan(b.value)"
+        kind, why = self.type(values), "b comes after a, which settles a tie."
+        name = self.helper(values, "follow", f"{kind} a, {kind} b", self._pick(values, wins), why)
+        return f"{state} = {name}({state}, {self.lift(values, element)});"
 
     def combine_body(self, values: Values) -> Lines:
         mask, order = self._value.signed, "<" if self._first else ">"
@@ -42,11 +56,17 @@ class BestIndex(TupleOperator):
         if self._value.is_float:
             ahead += " || (isnan(b.value) && !isnan(a.value))"
             level += " || isnan(b.value)"
+        return [
+            f"const {values.type(mask)} ahead = {ahead};",
+            *self._pick(values, f"ahead || (({level}) && {preferred})"),
+        ]
+
+    def _pick(self, values: Values, wins: str) -> Lines:
+        mask = self._value.signed
         for_index = values.mask("wins", mask, self._index)
         members = ["wins ? b.value : a.value", f"{for_index} ? b.index : a.index"]
         return [
-            f"const {values.type(mask)} ahead = {ahead};",
-            f"const {values.type(mask)} wins = ahead || (({level}) && {preferred});",
+            f"const {values.type(mask)} wins = {wins};",
             f"return {self.make(values, members)};",
         ]
 

@@ -9,8 +9,8 @@ Bits below the lowest bin are dropped: less than 2^-54 of the largest element ea
 from collections.abc import Sequence
 from itertools import pairwise
 
-from redfarm_compiler.operators.base import Element, Field, Final
-from redfarm_compiler.operators.tuples import TupleOperator
+from redfarm_compiler.operators.base import Batch, Element, Field, Final
+from redfarm_compiler.operators.tuples import TupleOperator, each_element
 from redfarm_compiler.text import Lines, block
 from redfarm_compiler.values import Values
 from redfarm_model.dtypes import DType
@@ -22,6 +22,7 @@ _BITS = 27
 
 
 class PortableSum(TupleOperator):
+    largest_batch = 1 << 31 - _BITS
     finalise_steps = 4
 
     def __init__(self, reduction: Reduction) -> None:
@@ -42,10 +43,17 @@ class PortableSum(TupleOperator):
         return [scale, 0, *(0 for _ in self._bins)]
 
     def lift(self, values: Values, element: Element) -> str:
-        return self._deposited(values, self.identity(values), element)
+        real, kind = values.type(self._real), self.type(values)
+        body = [f"{kind} s = {self.identity(values)};", self._alone(values), "return s;"]
+        return f"{self.helper(values, 'single', f'{real} x', body)}({element.value})"
 
     def step(self, values: Values, state: str, element: Element) -> str:
-        return f"{state} = {self._deposited(values, state, element)};"
+        parameters = f"{self.type(values)} s, {values.type(self._real)} x"
+        name = self.helper(values, "deposit", parameters, [self._alone(values), "return s;"])
+        return f"{state} = {name}({state}, {element.value});"
+
+    def _alone(self, values: Values) -> str:
+        return self.step_batch(values, "s", Batch("&x", 1))
 
     def combine_body(self, values: Values) -> Lines:
         raised = self._raised(values)
@@ -56,32 +64,49 @@ class PortableSum(TupleOperator):
             "return a;",
         ]
 
-    def _deposited(self, values: Values, state: str, element: Element) -> str:
+    def step_batch(self, values: Values, state: str, batch: Batch) -> str:
         real, zero = values.type(self._real), values.constant(0, self._real)
+        bits, word = self._real.signed, values.type(DType.I32)
         width = values.constant(2.0**_BITS, self._real)
-        outside = f"!(fabs(x * s.scale) < {width})"
+        outside = f"!({values.reinterpret('largest', self._real)} * s.scale < {width})"
+        setting_aside = [
+            f"s.special += isfinite(x[k]) ? {zero} : x[k];",
+            f"x[k] = isfinite(x[k]) ? x[k] : {zero};",
+            "finite = fmax(finite, fabs(x[k]));",
+        ]
         rare = [
-            f"s.special += isfinite(x) ? {zero} : x;",
-            f"x = isfinite(x) ? x : {zero};",
-            f"s = {self._raised(values)}(s, {self._scale_for(values)}(x));",
+            f"{real} finite = 0;",
+            *each_element(batch, setting_aside),
+            f"s = {self._raised(values)}(s, {self._scale_for(values)}(finite));",
         ]
+        cutting = [f"{real} rest = x[k] * s.scale;"]
+        for number in range(len(self._bins)):
+            if number:
+                cutting.append(
+                    f"rest = (rest - {values.cast(f'slice{number - 1}', self._real)}) * {width};"
+                )
+            cutting.append(f"const {word} slice{number} = {values.cast('rest', DType.I32)};")
+            cutting.append(f"sum{number} += slice{number};")
+        sums = [f"sum{number}" for number in range(len(self._bins))]
+        magnitude = values.reinterpret("fabs(x[k])", bits)
         body = [
+            f"{values.type(bits)} largest = 0;  // as bits, so that NaN is the largest of all",
+            *each_element(batch, [f"largest = max(largest, {magnitude});"]),
             *block(f"if ({outside if values.width == 1 else f'any({outside})'})", rare),
-            "x *= s.scale;",
-            f"{values.type(DType.I32)} slice;",
+            f"{word} {', '.join(f'{name} = 0' for name in sums)};",
+            *each_element(batch, cutting),
+            *(
+                f"s.{n} += {values.cast(s, DType.I64)};"
+                for n, s in zip(self._bins, sums, strict=True)
+            ),
+            "return s;",
         ]
-        for name in self._bins:
-            body.append(f"slice = {values.cast('x', DType.I32)};")
-            body.append(f"s.{name} += {values.cast('slice', DType.I64)};")
-            if name != self._bins[-1]:
-                body.append(f"x = (x - {values.cast('slice', self._real)}) * {width};")
         why = (
-            f"Cuts x into {_BITS}-bit slices at fixed exponents, and adds them as integers, so "
-            "that no order of folding can change the sum. bin0 counts units of 1 / scale."
+            f"Cuts each element into {_BITS}-bit slices at fixed exponents, and adds them as "
+            "integers, so that no order of folding can change the sum. bin0 counts units of "
+            "1 / scale, and special sums the infinities and NaNs."
         )
-        parameters = f"{self.type(values)} s, {real} x"
-        name = self.helper(values, "deposit", parameters, [*body, "return s;"], why)
-        return f"{name}({state}, {element.value})"
+        return self.batch_step(values, state, batch, self._real, body, why)
 
     def _scale_for(self, values: Values) -> str:
         real, bits = values.type(self._real), self._real.signed

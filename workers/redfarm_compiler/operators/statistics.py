@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from redfarm_compiler.operators.base import Element, Field, Final
+from redfarm_compiler.operators.base import Batch, Element, Field, Final
 from redfarm_compiler.operators.combining import Infix
-from redfarm_compiler.operators.tuples import TupleOperator
-from redfarm_compiler.text import Lines, operand
+from redfarm_compiler.operators.exponential import plus_exp
+from redfarm_compiler.operators.tuples import TupleOperator, each_element
+from redfarm_compiler.text import Lines, block, operand
 from redfarm_compiler.values import Values
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
@@ -27,14 +28,16 @@ class Mean(Infix):
 
 
 class Variance(TupleOperator):
-    """Welford's update, on the elements less the first one that the accumulator saw.
+    """Chan's merge of counts, means and sums of squared deviations.
 
-    Without that shift, the running mean's own rounding swamps a spread that is far below the
-    mean. The plain sum gives the mean that is returned, which is then right for infinities.
+    A mean is an element, `shift`, plus an `offset`: in one float, its own rounding would swamp a
+    spread that is far below it. The plain sum gives the mean that is returned, which is then
+    right for infinities.
     """
 
     rounds = True
-    combine_comment = "Chan's merge, about a's shift. An empty side has no weight."
+    largest_batch = 16
+    combine_comment = "Chan's merge. A mean is shift + offset; square sums the squared deviations."
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction, self._real = reduction, reduction.acc_dtype.widened
@@ -47,27 +50,29 @@ class Variance(TupleOperator):
         return [0] * len(self.fields)
 
     def lift(self, values: Values, element: Element) -> str:
-        return self._stepped(values, self.identity(values), element)
+        one, zero = values.constant(1, self._count), values.constant(0, self._real)
+        body = [f"return {self.make(values, [one, 'x', zero, 'x - x', 'x'])};"]
+        why = "The variance of an infinity is NaN."
+        name = self.helper(values, "single", f"{values.type(self._real)} x", body, why)
+        return f"{name}({element.value})"
 
-    def step(self, values: Values, state: str, element: Element) -> str:
-        return f"{state} = {self._stepped(values, state, element)};"
-
-    def _stepped(self, values: Values, state: str, element: Element) -> str:
-        real, one = values.type(self._real), values.constant(1, self._real)
-        body = [
-            f"s.shift = {self._is_empty(values, 's')} ? x : s.shift;",
-            f"s.count += {values.constant(1, self._count)};",
-            f"const {real} y = x - s.shift, change = y - s.offset;",
-            f"s.offset += change * ({one} / {values.cast('s.count', self._real)});",
-            "s.square += change * (y - s.offset);",
-            "s.total += x;",
-            "return s;",
+    def step_batch(self, values: Values, state: str, batch: Batch) -> str:
+        real, count = values.type(self._real), values.constant(batch.count, self._count)
+        adding = [
+            f"const {real} deviation = x[k] - x[0];",
+            "sum += deviation;",
+            "square += deviation * deviation;",
+            "total += x[k];",
         ]
-        why = (
-            "Welford's update. The mean is shift + offset, and square sums the squared deviations."
-        )
-        name = self.helper(values, "welford", f"{self.type(values)} s, {real} x", body, why)
-        return f"{name}({state}, {element.value})"
+        alone = self.make(values, [count, "x[0]", "offset", "square - sum * offset", "total"])
+        body = [
+            f"{real} sum = 0, square = 0, total = x[0];",
+            *each_element(batch, adding, first=1),
+            f"const {real} offset = sum * {values.constant(1 / batch.count, self._real)};",
+            f"return {self.combine(values, 's', alone)};",
+        ]
+        why = "Deviations from one of so few elements cannot cancel by more than their count."
+        return self.batch_step(values, state, batch, self._real, body, why)
 
     def combine_body(self, values: Values) -> Lines:
         real, one = values.type(self._real), values.constant(1, self._count)
@@ -107,6 +112,7 @@ class LogSumExp(TupleOperator):
     """The largest element so far, and the sum of exp(element - largest)."""
 
     rounds = True
+    largest_batch = 16
     combine_comment = "Rescales the side with the smaller peak. Equal infinities are 0 apart."
 
     def __init__(self, reduction: Reduction) -> None:
@@ -119,16 +125,37 @@ class LogSumExp(TupleOperator):
     def lift(self, values: Values, element: Element) -> str:
         return self.make(values, [element.value, values.constant(1, self._real)])
 
+    def step_batch(self, values: Values, state: str, batch: Batch) -> str:
+        real, zero = values.type(self._real), values.constant(0, self._real)
+        lowest = values.splat("-DBL_MAX" if self._real is DType.F64 else "-FLT_MAX", self._real)
+        infinite = "peak == INFINITY" if values.width == 1 else "any(peak == INFINITY)"
+        rescale = plus_exp(values, self._real, zero, "s.peak - base")
+        one_by_one = each_element(batch, [self.step(values, "s", Element("x[k]"))])
+        body = [
+            f"{real} peak = s.peak;",
+            *each_element(batch, ["peak = x[k] > peak ? x[k] : peak;"]),
+            *block(f"if ({infinite})", [*one_by_one, "return s;"]),
+            f"const {real} base = peak > {lowest} ? peak : {lowest};",
+            f"{real} total = s.total * {rescale};",
+            *each_element(
+                batch, [f"total = {plus_exp(values, self._real, 'total', 'x[k] - base')};"]
+            ),
+            f"return {self.make(values, ['peak', 'total'])};",
+        ]
+        why = "Rescales once for the batch. A finite base keeps two infinities from making a NaN."
+        return self.batch_step(values, state, batch, self._real, body, why)
+
     def combine_body(self, values: Values) -> Lines:
         real, mask = values.type(self._real), values.type(self._real.signed)
+        zero = values.constant(0, self._real)
         members = [
             "rises ? b.peak : a.peak",
             "(rises ? a.total : b.total) * scale + (rises ? b.total : a.total)",
         ]
-        zero = values.constant(0, self._real)
         return [
             f"const {mask} rises = b.peak > a.peak;",
-            f"const {real} scale = exp(a.peak == b.peak ? {zero} : -fabs(a.peak - b.peak));",
+            f"const {real} gap = a.peak == b.peak ? {zero} : -fabs(a.peak - b.peak);",
+            f"const {real} scale = {plus_exp(values, self._real, zero, 'gap')};",
             f"return {self.make(values, members)};",
         ]
 

@@ -3,9 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from redfarm_compiler.operators.base import Operator
-from redfarm_compiler.text import Lines
+from redfarm_compiler.operators.base import Batch, Operator
+from redfarm_compiler.text import Lines, statement
 from redfarm_compiler.values import Values
+from redfarm_model.dtypes import DType
+
+
+def each_element(batch: Batch, body: Lines, first: int = 0) -> Lines:
+    return ["#pragma unroll", *statement(f"for (int k = {first}; k < {batch.count}; k++)", body)]
 
 
 class TupleOperator(Operator):
@@ -29,6 +34,14 @@ class TupleOperator(Operator):
         state, body = self.type(values), self.combine_body(values)
         name = self.helper(values, "combine", f"{state} a, {state} b", body, self.combine_comment)
         return f"{name}({left}, {right})"
+
+    def batch_step(
+        self, values: Values, state: str, batch: Batch, dtype: DType, body: Lines, comment: str
+    ) -> str:
+        """Folds the batch by a function of the state `s` and the array `x`."""
+        kind, name = self.type(values), f"step{values.suffix}_by{batch.count}"
+        values.unit.function(kind, name, f"{kind} s, {values.type(dtype)} *x", body, comment)
+        return f"{state} = {name}({state}, {batch.name});"
 
     def helper(
         self, values: Values, name: str, parameters: str, body: Sequence[str], comment: str = ""

@@ -1,6 +1,6 @@
 """The default schedule: chosen from the shape and the class of target, never from a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import accumulate, pairwise
 from math import prod
@@ -13,7 +13,7 @@ from redfarm_compiler.pieces import cut_into_boxes, oversized_inputs
 from redfarm_compiler.policy import cpu, gpu
 from redfarm_compiler.policy.draft import Draft, Work
 from redfarm_compiler.tiling import apply_schedule, ceil_div
-from redfarm_model.layout import Layout, layout_from_fields
+from redfarm_model.layout import Layout, is_power_of_two, layout_from_fields
 from redfarm_model.reduction import Reduction
 from redfarm_model.schedule import Rung, Schedule, Staging
 from redfarm_model.target import Family, Target
@@ -37,9 +37,43 @@ def choose_schedule(
     return _fitted(inputs, schedule, given, target) if inputs.windowed else schedule
 
 
+def starting_points(
+    reduction: Reduction, operator: Operator, given: Schedule, target: Target
+) -> list[Schedule]:
+    """The default schedule, then every other form that the policies know, for a tuner."""
+    partial = [given]
+    if not given.layout and all(reduction.shape):
+        views = [default_view(reduction, replace(target, family=family)) for family in Family]
+        for view in dict.fromkeys(views if given.view is None else [given.view]):
+            dims = resolve_view(reduction.shape, reduction.axes, view)
+            work = work_of(Inputs(reduction, dims), operator, target)
+            sizes = [given.subgroup_size] if given.subgroup_size else target.subgroup_sizes or [32]
+            for draft in _drafts(work, sizes) if dims else ():
+                size, unroll = (
+                    given.subgroup_size or draft.subgroup_size,
+                    given.unroll or draft.unroll,
+                )
+                partial.append(
+                    replace(
+                        given, view=view, layout=draft.layout, subgroup_size=size, unroll=unroll
+                    )
+                )
+    return list(dict.fromkeys(choose_schedule(reduction, operator, s, target) for s in partial))
+
+
+def _drafts(work: Work, sizes: Sequence[int]) -> Iterator[Draft]:
+    if work.target.family is Family.GPU:
+        yield from (gpu.spread_layout(work, size) for size in sizes)
+        return
+    yield cpu.vector_layout(work)
+    for size in sorted(filter(is_power_of_two, sizes), key=lambda size: abs(size - 10))[:2]:
+        if work.dims[-1].reduced:
+            yield cpu.lane_layout(work, size)
+        yield gpu.spread_layout(replace(work, widest=1), size)
+
+
 def work_of(inputs: Inputs, operator: Operator, target: Target) -> Work:
-    element_bytes = max((t.dtype.itemsize for t in inputs.reduction.read_inputs), default=4)
-    return Work(inputs.dims, element_bytes, operator, inputs.widest, target)
+    return Work(inputs.dims, inputs.element_bytes, operator, inputs.widest, target)
 
 
 def default_view(reduction: Reduction, target: Target) -> tuple[int, ...]:
@@ -93,7 +127,7 @@ def schedule_for_partials(
     work = Work(dims, operator.fields[0].dtype.widened.itemsize, operator, 1, target)
     if target.family is Family.GPU:
         return _complete(work, Schedule(split=1, lanes=lanes))
-    layout = cpu.vector_layout(work).layout if all(work.sizes) else Draft(work).layout
+    layout = cpu.plain_layout(work).layout
     unroll = 8 if work.reduced_count > 256 else 1
     return _complete(work, Schedule(layout=layout, split=1, unroll=unroll, lanes=lanes))
 
@@ -120,8 +154,12 @@ def _draft(work: Work, given: Schedule) -> Draft:
     asks_for_lanes = (lanes or 1) > 1 or given.staging or given.lanes is not Rung.BUILTIN
     if asks_for_lanes and lanes != 1:
         return gpu.spread_layout(replace(work, widest=1), lanes or _nearest_size(target, 16))
-    long_rows = work.dims[-1].reduced and work.sizes[-1] >= 512
-    plain = work.element_bytes == work.state_bytes == 4
+    long_rows = (
+        work.dims[-1].reduced
+        and work.sizes[-1] >= 1024
+        and (work.sizes[-1] % 16 == 0 or work.sizes[-1] >= 1 << 16)
+    )
+    plain = work.element_bytes == work.state_bytes == 4 and work.widest > 1
     if (
         target.family is Family.INTEL_CPU
         and target.subgroup_sizes
@@ -161,7 +199,10 @@ def _split(work: Work, schedule: Schedule) -> int:
         ceil_div(work.reduced_count, accumulators * _LONGEST_CHAIN) * work.operator.rounds
     )
     group_bytes = prod(work.sizes) * work.element_bytes // tiling.groups
-    worthwhile = group_bytes // ((32 if target.family is Family.GPU else 256) << 10)
+    # A part must also read far more than the partials that it writes.
+    partial_bytes = prod(min(axis.tile, axis.size) for axis in tiling.kept) * work.state_bytes
+    smallest = (32 if target.family is Family.GPU else 256) << 10
+    worthwhile = group_bytes // max(smallest, 128 * partial_bytes)
     for_occupancy = min(ceil_div(8 * target.compute_units, tiling.groups), worthwhile)
     return _even_split(work.dims, schedule, min(max(for_accuracy, for_occupancy, 1), 1 << 20))
 

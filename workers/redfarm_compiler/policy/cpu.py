@@ -6,11 +6,12 @@ from redfarm_compiler.policy.draft import Draft, Work
 from redfarm_compiler.tiling import ceil_div, floor_power_of_two
 from redfarm_model.view import Run
 
-_TASK_BYTES = 256 << 10
+_TASK_BYTES = 512 << 10
 """Enough work that starting a work-group costs nothing."""
 _SWEEP_BYTES = 16 << 10
 """Column accumulators that stay in the first-level cache."""
 _VECTOR = 16
+_STREAMS = 4
 
 
 def choose_view(runs: tuple[Run, ...]) -> tuple[int, ...]:
@@ -29,20 +30,20 @@ def choose_view(runs: tuple[Run, ...]) -> tuple[int, ...]:
 def vector_layout(work: Work) -> Draft:
     """One thread a work-group, with explicit vectors: no runtime's vectoriser is relied on."""
     draft, last = Draft(work), len(work.dims) - 1
-    width = min(work.widest, floor_power_of_two(work.sizes[last]))
-    if work.state_bytes > 4:
-        width = min(width, 8)
-    draft.elements[last] = width
-    vectors = ceil_div(work.sizes[last], width)
+    widest = _VECTOR if work.state_bytes <= 4 else _VECTOR // 2
+    width = draft.elements[last] = min(work.widest, widest, floor_power_of_two(work.sizes[last]))
+    vectors, batch = ceil_div(work.sizes[last], width), work.operator.largest_batch
     if work.dims[last].reduced:
-        draft.unroll = 1 if vectors < 8 else 2 if work.state_bytes > 4 else 4
-    elif width > 1:
+        adjacent = 1 if work.state_bytes > 4 else 2 if work.state_bytes > 2 else 4
+        draft.unroll = batch or min(adjacent, max(vectors // 4, 1))
+    else:
         most = _SWEEP_BYTES // (width * work.state_bytes)
         draft.batches[last] = ceil_div(vectors, ceil_div(vectors, most + most // 4))
-        if work.reduced and vectors >= 4:
-            draft.elements[work.reduced[-1]] = min(4, work.sizes[work.reduced[-1]])
-        elif work.reduced:
-            draft.unroll = 4 // vectors
+        draft.unroll = batch or _STREAMS
+        if work.reduced_count <= 8 and not batch:
+            for at in work.reduced:
+                draft.elements[at] = work.sizes[at]
+    _add_streams(draft)
     _fill_task(draft)
     return draft
 
@@ -50,16 +51,40 @@ def vector_layout(work: Work) -> Draft:
 def lane_layout(work: Work, lanes: int) -> Draft:
     """Long rows for Intel's runtime, which runs a sub-group as one vector.
 
-    Each sub-group takes a contiguous block, since they run one after the other.
+    Sub-groups run one after the other, so each takes a contiguous block.
     """
     draft, last = Draft(work, lanes), len(work.dims) - 1
-    draft.threads[last], draft.unroll = lanes, 4
-    block = min(work.sizes[last] // 2, 8192) // (lanes * draft.unroll) * draft.unroll
-    if block * lanes >= 1024 and work.sizes[last] % (2 * block * lanes) == 0:
-        draft.subgroups[last], draft.batches[last] = 2, block
-    else:
+    draft.threads[last], draft.unroll = lanes, 2
+    block = _TASK_BYTES // work.element_bytes
+    if work.sizes[last] >= 4 * block:
+        draft.subgroups[last], draft.batches[last] = 2, block // lanes
+    _add_streams(draft)
+    _fill_task(draft)
+    return draft
+
+
+def plain_layout(work: Work) -> Draft:
+    """A scalar loop for each output in turn."""
+    draft = Draft(work)
+    if all(work.sizes):
         _fill_task(draft)
     return draft
+
+
+def _add_streams(draft: Draft) -> None:
+    """One core reads several far-apart streams about a quarter faster than it reads one."""
+    work = draft.work
+    if not work.reduced:
+        return
+    inner = work.reduced[-1]
+    extent = prod(work.sizes[inner:]) * work.element_bytes
+    outer = [at for at in work.kept if at < inner and work.sizes[at] >= 4 * _STREAMS]
+    if extent < _TASK_BYTES and outer and prod(draft.batches) <= _STREAMS:
+        draft.elements[outer[-1]] = _STREAMS
+    elif work.operator.largest_batch and extent >= _TASK_BYTES:
+        draft.unroll = 2 * _STREAMS
+    else:
+        draft.unroll = max(draft.unroll, _STREAMS)
 
 
 def _fill_task(draft: Draft) -> None:

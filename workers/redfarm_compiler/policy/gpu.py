@@ -39,7 +39,8 @@ def spread_layout(work: Work, lanes: int) -> Draft:
             spare //= draft.subgroups[at]
 
     registers = draft.elements[last] * work.state_bytes // 4
-    draft.unroll = max(1, min(_LOADS_PER_THREAD, 32 // max(registers, 1)))
+    one_state = work.operator.largest_batch > 0
+    draft.unroll = max(1, min(_LOADS_PER_THREAD, 32 // (1 if one_state else max(registers, 1))))
     return draft
 
 

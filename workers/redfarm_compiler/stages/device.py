@@ -10,7 +10,7 @@ from math import prod
 
 from redfarm_compiler.frame import Frame
 from redfarm_compiler.memory import Address, parameter, row_major, store
-from redfarm_compiler.operators.base import Operator
+from redfarm_compiler.operators.base import Element, Operator
 from redfarm_compiler.text import Lines
 from redfarm_compiler.tiling import Tiling
 from redfarm_compiler.values import Values
@@ -37,6 +37,8 @@ class Partials:
     operator: Operator
     written: bool
     every_thread = False
+    element_dtype = None
+    element_bytes = 4
 
     @property
     def parameters(self) -> dict[str, str]:
@@ -63,8 +65,9 @@ class Partials:
             for name, field in zip(self.parameters, self.operator.fields, strict=True)
         ]
 
-    def fold(self, frame: Frame, values: Values, state: str, indices: Sequence[str]) -> Lines:
+    def read(self, frame: Frame, values: Values, indices: Sequence[str]) -> Element:
         strides = row_major([axis.size for axis in frame.tiling.axes])
         offset = Address.of(frame, indices, strides, "STRIDE").offset
-        other = self.operator.make(values, [f"{name}[{offset}]" for name in self.parameters])
-        return [self.operator.absorb(values, state, other)]
+        return Element(
+            self.operator.make(values, [f"{name}[{offset}]" for name in self.parameters])
+        )

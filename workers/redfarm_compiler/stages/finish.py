@@ -74,7 +74,7 @@ def write_results(frame: Frame, sink: Sink, vectors: str | None) -> Lines:
     values, state = (frame.vector, vectors) if vectors else (frame.scalar, frame.partial)
     body = sink.write(frame, values, state)
     tests = {axis: f"i{axis.number} < {frame.size(axis)}" for axis in kept if frame.overhangs(axis)}
-    slotted = [axis for axis in kept if any(loop.axis is axis for loop in slots.scalars)]
+    slotted = [axis for axis in kept if slots.vary(axis)]
     body = guarded([tests.pop(axis) for axis in slotted if axis in tests], body)
     body = frame.loops(loops, frame.with_indices(slotted, loops, body), hot=bool(vectors))
     owners = [] if sink.every_thread else frame.owners(across_subgroups=True)
