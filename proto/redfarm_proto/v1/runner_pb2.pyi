@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import redfarm_proto.v1.job_pb2
+import redfarm_proto.v1.tuning_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -186,6 +187,7 @@ class RunCommand(google.protobuf.message.Message):
     REQUEST_FIELD_NUMBER: builtins.int
     FILES_FIELD_NUMBER: builtins.int
     OUTPUT_DIR_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
     output_dir: builtins.bytes
     @property
     def request(self) -> redfarm_proto.v1.job_pb2.JobRequest: ...
@@ -193,15 +195,20 @@ class RunCommand(google.protobuf.message.Message):
     def files(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.bytes]:
         """A path for each stored tensor's digest."""
 
+    @property
+    def task(self) -> redfarm_proto.v1.tuning_pb2.SearchTask:
+        """Present: do this for the job's search, in place of the job."""
+
     def __init__(
         self,
         *,
         request: redfarm_proto.v1.job_pb2.JobRequest | None = ...,
         files: collections.abc.Mapping[builtins.str, builtins.bytes] | None = ...,
         output_dir: builtins.bytes = ...,
+        task: redfarm_proto.v1.tuning_pb2.SearchTask | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["request", b"request"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["files", b"files", "output_dir", b"output_dir", "request", b"request"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["request", b"request", "task", b"task"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["files", b"files", "output_dir", b"output_dir", "request", b"request", "task", b"task"]) -> None: ...
 
 global___RunCommand = RunCommand
 
@@ -225,7 +232,7 @@ class RunnerCommand(google.protobuf.message.Message):
 
     @property
     def run(self) -> global___RunCommand:
-        """Answered by any number of progress, then by outcome."""
+        """Answered by any number of progress, then by outcome; for a task, by steps, then by report."""
 
     def __init__(
         self,
@@ -264,6 +271,34 @@ class RunProgress(google.protobuf.message.Message):
 global___RunProgress = RunProgress
 
 @typing.final
+class TaskStep(google.protobuf.message.Message):
+    """The start of a part of a search's task."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DOING_FIELD_NUMBER: builtins.int
+    SECONDS_FIELD_NUMBER: builtins.int
+    PLACE_FIELD_NUMBER: builtins.int
+    doing: builtins.str
+    """As in "died while building"."""
+    seconds: builtins.float
+    """How long it may last."""
+    place: builtins.int
+    """The place in the task of the schedule that is to blame if the process dies or hangs."""
+    def __init__(
+        self,
+        *,
+        doing: builtins.str = ...,
+        seconds: builtins.float = ...,
+        place: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_place", b"_place", "place", b"place"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_place", b"_place", "doing", b"doing", "place", b"place", "seconds", b"seconds"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_place", b"_place"]) -> typing.Literal["place"] | None: ...
+
+global___TaskStep = TaskStep
+
+@typing.final
 class RunnerReply(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -273,6 +308,8 @@ class RunnerReply(google.protobuf.message.Message):
     PROGRESS_FIELD_NUMBER: builtins.int
     OUTCOME_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    STEP_FIELD_NUMBER: builtins.int
+    REPORT_FIELD_NUMBER: builtins.int
     opened: builtins.bool
     error: builtins.str
     @property
@@ -283,6 +320,10 @@ class RunnerReply(google.protobuf.message.Message):
     def progress(self) -> global___RunProgress: ...
     @property
     def outcome(self) -> redfarm_proto.v1.job_pb2.Outcome: ...
+    @property
+    def step(self) -> global___TaskStep: ...
+    @property
+    def report(self) -> redfarm_proto.v1.tuning_pb2.SearchReport: ...
     def __init__(
         self,
         *,
@@ -292,9 +333,11 @@ class RunnerReply(google.protobuf.message.Message):
         progress: global___RunProgress | None = ...,
         outcome: redfarm_proto.v1.job_pb2.Outcome | None = ...,
         error: builtins.str = ...,
+        step: global___TaskStep | None = ...,
+        report: redfarm_proto.v1.tuning_pb2.SearchReport | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["error", b"error", "found", b"found", "opened", b"opened", "outcome", b"outcome", "passed", b"passed", "progress", b"progress", "reply", b"reply"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "found", b"found", "opened", b"opened", "outcome", b"outcome", "passed", b"passed", "progress", b"progress", "reply", b"reply"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["reply", b"reply"]) -> typing.Literal["found", "opened", "passed", "progress", "outcome", "error"] | None: ...
+    def HasField(self, field_name: typing.Literal["error", b"error", "found", b"found", "opened", b"opened", "outcome", b"outcome", "passed", b"passed", "progress", b"progress", "reply", b"reply", "report", b"report", "step", b"step"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "found", b"found", "opened", b"opened", "outcome", b"outcome", "passed", b"passed", "progress", b"progress", "reply", b"reply", "report", b"report", "step", b"step"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["reply", b"reply"]) -> typing.Literal["found", "opened", "passed", "progress", "outcome", "error", "step", "report"] | None: ...
 
 global___RunnerReply = RunnerReply
