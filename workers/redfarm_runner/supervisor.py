@@ -9,8 +9,9 @@ from pathlib import Path
 from redfarm_model.limits import DEFAULT_LIMITS
 from redfarm_model.target import Target
 from redfarm_proto.routing import NoDeviceError
-from redfarm_proto.v1.job_pb2 import Device, Failure, JobRequest, Outcome, Result
-from redfarm_proto.v1.runner_pb2 import RunCommand, RunnerCommand, RunnerReply
+from redfarm_proto.v1.job_pb2 import Candidate, Device, Failure, JobRequest, Outcome, Result
+from redfarm_proto.v1.runner_pb2 import RunCommand, RunnerCommand, RunnerReply, TaskStep
+from redfarm_proto.v1.tuning_pb2 import SearchReport, SearchTask
 from redfarm_runner.discovery import Survey, locate, survey
 from redfarm_runner.failures import partial_output
 from redfarm_runner.process import (
@@ -26,6 +27,7 @@ __all__ = ["Runner", "Survey", "device_target", "list_devices", "survey"]
 
 # After these, a stray store or a driver's sticky error may have spoilt the process.
 _SPOILING = (Failure.RUN_FAILED, Failure.WRONG_RESULT, Failure.INTERNAL)
+_HARMLESS = (Candidate.STATUS_UNSPECIFIED, Candidate.BUILD_FAILED)
 
 
 def list_devices() -> list[Device]:
@@ -46,6 +48,7 @@ class Runner:
         self._passed = self._located.passed_trials()
         self._child: Child | None = None
         self.device = qualified_device(self._located.found.device, self._passed)
+        self.target = target_of(self._located.found.device, self._passed)
 
     def __enter__(self) -> "Runner":
         self.start()
@@ -84,7 +87,7 @@ class Runner:
         """
         run = RunCommand(
             request=request,
-            files={digest: os.fsencode(path.absolute()) for digest, path in files.items()},
+            files=_encoded(files),
             output_dir=os.fsencode(output_dir.absolute()),
         )
         seconds = request.timeout_seconds
@@ -118,6 +121,43 @@ class Runner:
                     leftover.unlink()
         return Outcome(result=made, failure=failure)
 
+    def run_task(
+        self,
+        request: JobRequest,
+        files: Mapping[str, Path],
+        task: SearchTask,
+        *,
+        cancelled: threading.Event | None = None,
+    ) -> SearchReport:
+        """One task of the request's search. A fault is in the report, never an exception."""
+        run = RunCommand(request=request, files=_encoded(files), task=task)
+        report = SearchReport(task=task.id, device=self.device.id)
+        fault, step, reusable = report.fault, TaskStep(doing="starting"), False
+        try:
+            child, reply = self._hand_over(RunnerCommand(run=run), cancelled)
+            while reply.HasField("step"):
+                step = reply.step
+                reply = child.receive(time.monotonic() + step.seconds, cancelled)
+            reusable = reply.report.fault.status in _HARMLESS
+            return reply.report
+        except CancelledError:
+            report.cancelled = True
+            return report
+        except NoDeviceError as error:
+            fault.status, fault.message = Candidate.RUN_FAILED, str(error)
+        except ChildTimeoutError:
+            fault.status = Candidate.TIMED_OUT
+            fault.message = f"timed out after {step.seconds:.3g} s, while {step.doing}"
+        except ChildError as error:
+            fault.status = Candidate.CRASHED
+            fault.message = f"the runner {error}, while {step.doing}"
+        finally:
+            if not reusable:
+                self.close()
+        if step.HasField("place"):
+            fault.place = step.place
+        return report
+
     def _ready_child(self, cancelled: threading.Event | None) -> Child:
         self._child = self._child or self._located.spawn(self._passed, cancelled)
         return self._child
@@ -133,3 +173,7 @@ class Runner:
                 self.close()  # it died while idle, which is not this job's fault
         child = self._ready_child(cancelled)
         return child, child.ask(command, cancelled)
+
+
+def _encoded(files: Mapping[str, Path]) -> dict[str, bytes]:
+    return {digest: os.fsencode(path.absolute()) for digest, path in files.items()}

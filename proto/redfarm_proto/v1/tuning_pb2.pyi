@@ -297,7 +297,7 @@ class SearchState(google.protobuf.message.Message):
     def pending(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SearchState.Pending]: ...
     @property
     def pruned(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
-        """Short digests of the schedules that were ruled out, and of those that repeat a trial's code."""
+        """Short digests of the schedules that were ruled out, and of those whose code a trial has."""
 
     @property
     def duplicates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...

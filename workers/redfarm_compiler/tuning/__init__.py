@@ -1,0 +1,1 @@
+"""The schedules that a tuner may try, and the order in which it meets them."""
