@@ -108,6 +108,18 @@ def test_json_has_a_line_for_each_job_in_order(tmp_path, farm_address):
     assert finished.stderr.startswith(f"{files[1]}:1: wrong failed: ")
 
 
+def test_extra_outputs_are_shown_and_printed(rows, farm_address):
+    rows.write_text(ROWS.replace("add", "argmax") + "map: x % 4\n")
+    [job] = records(cli("run", "--json", rows, "--server", farm_address).stdout)
+    assert job["outputs"] == {
+        "output": {"dtype": "i64", "shape": [2], "values": [1, 0]},
+        "value": {"dtype": "i32", "shape": [2], "values": [2, 3]},
+    }
+    shown = cli("run", "--no-kernel", rows, "--server", farm_address).stdout
+    assert "argmax of x % 4 over axis 1; x is 2x2 i32" in shown
+    assert "result     [1 0]  (2 i64)\n  value      [2 3]  (2 i32)" in shown
+
+
 def test_names_stay_text_on_screen_and_in_paths(tmp_path, farm_address):
     names = ["../up", "[red]a[/b] :smile: \x1b[2J", "Twin", "twin", "twin-2", ".."]
     specs = "".join(

@@ -103,9 +103,10 @@ def test_explain_gives_the_plan_that_a_run_has(embedded, device_ids):
     assert embedded.compile(pasted, target="mali") == embedded.compile(spec, target="mali")
 
 
-def test_explain_on_a_farm_asks_a_worker(farm_address, remote):
-    files = EXAMPLES / "column_max.yaml"
-    first, _ = records(cli("explain", files, "--json", "--server", farm_address).stdout)
+@pytest.mark.parametrize("name", ["column_max.yaml", "models/softmax_denominator.yaml"])
+def test_explain_on_a_farm_asks_a_worker(farm_address, remote, name):
+    files = EXAMPLES / name
+    first, *_ = records(cli("explain", files, "--json", "--server", farm_address).stdout)
     assert first["target"] in [device.id for device in remote.devices()]
     result = remote.submit(redfarm.load(files)[0], device=first["target"], samples=1).result()
     assert first["recipe"] == result.recipe

@@ -50,7 +50,7 @@ def test_without_a_clustered_reduce_the_second_cluster_is_shuffled(embedded, dev
 
 def test_every_example_runs_verified(embedded):
     paths = sorted([*EXAMPLES.glob("**/*.yaml"), *EXAMPLES.glob("**/*.json")])
-    assert LAYOUTS / "two_clusters.yaml" in paths
+    assert {LAYOUTS / "two_clusters.yaml", EXAMPLES / "models" / "rms_norm.yaml"} < set(paths)
     jobs = [embedded.submit(spec, samples=1) for path in paths for spec in redfarm.load(path)]
     assert [job.name for job in jobs if not job.result().verified] == []
 

@@ -2,10 +2,18 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import redfarm
+from redfarm.cli.saving import save_kernel
+from redfarm.results import kernel_from
+from redfarm_compiler import lower
+from redfarm_compiler.targets import named_target
+from redfarm_model.schedule import Schedule
+from redfarm_proto.kernels import kernel_message
 from tests.client.helpers import EXAMPLES, ROOT, cli, python_without
 from tests.support.tools import HAS_INTEL_WHEEL, ICD_FILES
 
@@ -16,6 +24,15 @@ SPECS = """
 - {name: from-file, kind: add, dtype: i16, axes: 1, inputs: {x: {file: x.npy}}}
 - {name: empty-input, kind: any, dtype: bool, shape: [2, 0], axes: 1}
 - {name: empty-output, kind: add, dtype: f16, shape: [0, 2], axes: 1}
+- name: several
+  kind: var
+  map: where(y_, x * y - mean, 0)
+  axes: 1
+  inputs:
+    x: {dtype: bf16, shape: [3, 70]}
+    y: {file: column.npy}
+    y_: {dtype: bool, shape: 70}
+    mean: 0.5
 """
 WINDOWS = """
 kernel void mix(global const int *a, global const long *b, global long *sum, global int *copy,
@@ -41,6 +58,7 @@ def saved(tmp_path_factory, device_ids):
     folder = tmp_path_factory.mktemp("with space")
     (folder / "specs.yaml").write_text(SPECS)
     np.save(folder / "x.npy", np.asfortranarray(np.arange(6, dtype=">i8").reshape(2, 3)))
+    np.save(folder / "column.npy", np.int8([[1], [2], [3]]))
     device = device_ids["intel" if HAS_INTEL_WHEEL else "pocl3"]
     finished = cli("run", "specs.yaml", "--no-verify", "--out=.", "--device", device, cwd=folder)
     assert (finished.returncode, finished.stderr) == (0, "")
@@ -63,6 +81,30 @@ def test_the_script_reproduces_the_job_on_its_own_device(saved, name, shown):
     for part in (shown, "matches output.npy, bit for bit", "time: "):
         assert part in finished.stdout
     assert "note" not in finished.stdout
+
+
+def test_several_inputs_and_outputs_are_saved_and_reproduced(saved):
+    folder = saved / "several"
+    x, y, mask, mean = (np.load(folder / "inputs" / f"{n}.npy") for n in ("x", "y", "y_", "mean"))
+    assert 0 < mask.sum() < mask.size
+    mapped = np.where(mask, x * y - mean, 0)
+    assert np.allclose(np.load(folder / "output.npy"), mapped.var(axis=1))
+    assert np.allclose(np.load(folder / "mean.npy"), mapped.mean(axis=1))
+    finished = rerun(folder)
+    assert (finished.returncode, finished.stdout.count("bit for bit")) == (0, 2)
+
+
+def test_a_kernel_that_reads_its_inputs_in_pieces(tmp_path):
+    x, y = np.random.default_rng(2).integers(-999, 999, (2, 3, 40_001), np.int32)
+    spec = redfarm.Spec(kind="argmax", map="x - y", axes=1, inputs={"x": x, "y": y[0]})
+    small = replace(named_target("opencl-1.2"), max_allocation_bytes=1 << 16)
+    program = lower(spec._checked.reduction, Schedule(), small)
+    assert {buffer.tensor for buffer in program.buffers if buffer.start} == {"x", "y"}
+    save_kernel(spec, small.name, kernel_from(kernel_message(program)), tmp_path)
+    np.save(tmp_path / "output.npy", (x - y[0]).argmax(axis=1))
+    np.save(tmp_path / "value.npy", (x - y[0]).max(axis=1))
+    finished = rerun(tmp_path, "pocl")
+    assert (finished.returncode, finished.stdout.count("bit for bit")) == (0, 2)
 
 
 def test_a_changed_input_shows_as_a_difference(saved, tmp_path):

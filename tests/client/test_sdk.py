@@ -38,6 +38,7 @@ def run_cases(farm, device=None):
     assert outputs["accumulator-counts-once"].tolist() == [15, 30]
     assert outputs["strided-cluster"].tolist() == [5, 10, 5, 10, 80, 160, 80, 160]
     assert outputs["workgroup-of-six"].tolist() == [-4] * 6
+    assert (outputs["first-tie-wins"], outputs["variance-far-from-zero"]) == (1, 1)
 
 
 def test_the_cases_on_each_runtime(embedded, device_ids, runtime):
