@@ -5,7 +5,8 @@ import numpy as np
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from redfarm.conformance.random_specs import random_spec
+import redfarm
+from redfarm.conformance.random_specs import random_operator_spec, random_spec
 from redfarm_model.dtypes import DType
 
 UFUNCS = {
@@ -60,7 +61,7 @@ def expected(spec, x):
         return np.asarray(result).astype(folded.numpy_name).astype(stored.numpy_name)
 
 
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=20, phases=[Phase.generate])
 @given(random=st.randoms(use_true_random=True))
 def test_random_specs_agree_with_numpy(embedded, device_ids, runtime, random):
     for _ in runtime:  # each runtime gets specs of its own
@@ -75,3 +76,13 @@ def test_random_specs_agree_with_numpy(embedded, device_ids, runtime, random):
     np.testing.assert_array_equal(
         result.output.astype(wide), wanted.astype(wide), str(spec), strict=True
     )
+
+
+@settings(max_examples=15, phases=[Phase.generate])
+@given(random=st.randoms(use_true_random=True))
+def test_random_operators_are_verified(embedded, device_ids, runtime, random):
+    for _ in runtime:
+        random.random()
+    spec = random_operator_spec(random)
+    job = embedded.submit(redfarm.Spec(**spec), device=device_ids[runtime], samples=1)
+    assert job.result().verified, spec

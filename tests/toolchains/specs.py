@@ -41,6 +41,9 @@ ALIGNED = {
     "f16 column minima": COLUMNS | {"dtype": "f16", "kind": "minnumf"},
     "u8 column maxima": COLUMNS | {"dtype": "u8", "kind": "maxui"},
     "short i16 rows": {"shape": [1 << 21, 32], "axes": [1], "dtype": "i16", "kind": "minsi"},
+    "f16 argmax": ROWS | {"dtype": "f16", "kind": "argmax"},
+    "bf16 sum of squares": ROWS | {"dtype": "bf16", "map": "x * x"},
+    "portable rows": ROWS | {"determinism": "portable"},
     "full i32 sum": {"shape": [1 << 26], "dtype": "i32"},
     "full u64 xor, past 2^31 elements": {"shape": [1 << 31], "dtype": "u64", "kind": "xor"},
 }
@@ -48,6 +51,8 @@ ALIGNED = {
 # Also compiled for each GPU.
 IRREGULAR = {
     "ragged rows": {"shape": [4096, 4099], "axes": [1]},
+    "variance": ROWS | {"kind": "var"},
+    "logsumexp": ROWS | {"kind": "logsumexp"},
     "three columns": {"shape": [1_000_003, 3], "axes": [0]},
     "channels": {"shape": [64, 256, 7, 7], "axes": [0, 2, 3], "dtype": "u32", "kind": "and"},
     "strided clusters, staged by cluster": {"shape": [256, 512], "axes": [1], "staging": "cluster"}
@@ -79,6 +84,11 @@ SIMULATED = {
     | tiles(subgroup=[3, 1], thread=[2, 4], element=[1, 4]),
     "split": {"shape": [3, 1001], "axes": [1], "dtype": "u64", "kind": "xor", "split": 3}
     | tiles(subgroup=[1, 2], thread=[1, 8], element=[1, 4]),
+    "argmin, staged": {"shape": [3, 301], "axes": [1], "kind": "argmin", "split": 2}
+    | tiles(subgroup=[1, 2], thread=[1, 8], element=[1, 4]),
+    "variance of a broadcast map": {"shape": [37, 22], "axes": [0], "kind": "var", "map": "x * y"}
+    | {"inputs": {"y": {"shape": [22]}}}
+    | tiles(subgroup=[2, 1], thread=[2, 4], element=[1, 4]),
     "unrolled, with a tail": {"shape": [1003], "dtype": "u8", "unroll": 4}
     | tiles(thread=[8], element=[16]),
     "uneven view": {"shape": [101, 3], "axes": [0], "view": [26, 12], "dtype": "u16"}
@@ -102,6 +112,7 @@ AT_32_LANES = {
     "bf16 columns": {"shape": [1000, 6], "axes": [0], "dtype": "bf16", "unroll": 1},
     "full i32 sum": {"shape": [100_003], "dtype": "i32", "split": 5},
     "u32 row minima": {"shape": [7, 512], "axes": [1], "dtype": "u32", "kind": "minui"},
+    "argmax": {"shape": [7, 512], "axes": [1], "kind": "argmax", "unroll": 1},
     "u8 row xor": {"shape": [7, 132], "axes": [1], "dtype": "u8", "kind": "xor"},
     "strided clusters": IRREGULAR["strided clusters, staged by cluster"],
     "sub-group scope, 5xf16": IRREGULAR["sub-group scope, 5xf16"],

@@ -33,9 +33,12 @@ def scratch_bytes(assembly):
 def test_nvidia_kernels_stay_in_registers(name):
     program = program_for("nvidia-sm90", SPREAD[name])
     assert sm90(name).keys() == {launch.kernel for launch in program.launches}
+    divides = program.plan.kind in ("var", "logsumexp")  # libclc's log divides
     for opcodes in sm90(name).values():
         assert starting(opcodes, "LDG")
-        assert not starting(opcodes, "LDL", "STL", "CALL")
+        assert not starting(opcodes, "LDL", "STL")
+        # A call is arithmetic done in software. Only a float division's rare cases may need one.
+        assert divides or not starting(opcodes, "CALL")
 
 
 @pytest.mark.parametrize("name", SPREAD)

@@ -23,6 +23,9 @@ def simulate(tmp_path_factory):
 @pytest.mark.parametrize("name", SIMULATED)
 def test_the_local_rung_is_clean_and_right(simulate, name):
     program = program_for("opencl-1.2", SIMULATED[name])
+    if "typedef struct" in program.source:
+        # Inlining a function that returns a struct leaves an intrinsic that Oclgrind 21 lacks.
+        program = replace(program, build_options=("-fno-inline",))
     assert program.plan.lanes is Rung.LOCAL
     assert simulate(SIMULATED[name], program) == ("", "")
 

@@ -127,7 +127,12 @@ class Values:
         return f"{self._from_half(dtype)}({stored})" if dtype.is_half else stored
 
     def encode(self, value: str, dtype: DType) -> str:
-        return f"{self._to_half(dtype)}({value})" if dtype.is_half else value
+        if not dtype.is_half:
+            return value
+        decoding = f"from_{dtype}{self._times}("
+        if value.startswith(decoding) and operand(value) == value:
+            return value[len(decoding) : -1]
+        return f"{self._to_half(dtype)}({value})"
 
     def stored(self, value: str, source: DType, target: DType) -> str:
         """Converted to `target`, in memory's form."""

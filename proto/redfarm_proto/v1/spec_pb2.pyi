@@ -172,7 +172,7 @@ class Schedule(google.protobuf.message.Message):
     LANES_FIELD_NUMBER: builtins.int
     subgroup_size: builtins.int
     unroll: builtins.int
-    """Independent accumulators in a thread's loop."""
+    """Loads in flight in a thread's loop."""
     split: builtins.int
     """Work-groups that share one output."""
     staging: builtins.str

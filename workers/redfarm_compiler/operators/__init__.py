@@ -8,8 +8,9 @@ from redfarm_compiler.operators.custom import Custom
 from redfarm_compiler.operators.index import BestIndex
 from redfarm_compiler.operators.portable import PortableSum
 from redfarm_compiler.operators.statistics import LogSumExp, Mean, Variance
+from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
-from redfarm_model.reduction import Determinism, Reduction
+from redfarm_model.reduction import AccForm, Determinism, Reduction
 
 _STATISTICS: dict[Kind, Callable[[Reduction], Operator]] = {
     Kind.MEAN: Mean,
@@ -31,5 +32,15 @@ def operator_for(reduction: Reduction) -> Operator:
     if kind.is_statistic:
         return _STATISTICS[kind](reduction)
     if kind.startswith(("min", "max")):
-        return FloatExtreme(kind, dtype) if dtype.is_float else IntegerExtreme(kind, dtype)
+        if dtype.is_float:
+            return FloatExtreme(kind, _compared_type(reduction))
+        return IntegerExtreme(kind, dtype)
     return Infix(kind, dtype)
+
+
+def _compared_type(reduction: Reduction) -> DType:
+    """Widening changes no order, so 16-bit floats are compared as they lie in memory."""
+    stored = reduction.inputs[0].dtype
+    unchanged = reduction.map is None and reduction.acc is AccForm.NONE
+    widened = stored.is_half and reduction.acc_dtype is DType.F32
+    return stored if unchanged and widened else reduction.acc_dtype

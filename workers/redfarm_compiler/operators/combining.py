@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from redfarm_compiler.operators.base import Element, Field, Final, Operator
 from redfarm_compiler.text import operand
-from redfarm_compiler.values import Values
+from redfarm_compiler.values import Values, memory_type
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
 
@@ -88,16 +88,23 @@ class FloatExtreme(Operator):
 
     def identity(self, values: Values) -> str:
         loser = math.inf if self.builtin == "min" else -math.inf
-        value = values.constant(loser if self._nan_wins else math.nan, self._dtype)
-        return self.lift(values, Element(value))
+        if not self._dtype.is_half:
+            value = values.constant(loser if self._nan_wins else math.nan, self._dtype)
+            return self.lift(values, Element(value))
+        infinity = _INFINITY_BITS[self._dtype]
+        bits = (infinity | 0x8000 * (loser < 0)) if self._nan_wins else 0x7FFF
+        return f"{self._to_key(values)}({values.splat(f'{bits:#x}', DType.U16)})"
 
     def lift(self, values: Values, element: Element) -> str:
+        return f"{self._to_key(values)}({values.encode(element.value, self._dtype)})"
+
+    def _to_key(self, values: Values) -> str:
         key, bounds = self._key, self._key.integer_range
         nan_is_highest = self._nan_wins == (self.builtin == "max")
         nan_key = values.constant(bounds[-1] if nan_is_highest else bounds[0], key)
         magnitude = values.constant(bounds[-1], key)
         infinity = values.constant(_INFINITY_BITS.get(self._dtype, 0x7FF << 52), key)
-        bits = values.reinterpret(values.encode("x", self._dtype), key)
+        bits = values.reinterpret("x", key)
         is_nan = f"(bits & {magnitude}) > {infinity}" if self._dtype.is_half else "isnan(x)"
         body = [
             f"const {values.type(key)} bits = {bits};",
@@ -105,11 +112,9 @@ class FloatExtreme(Operator):
         ]
         why = "An integer that sorts as x does, with -0 below +0. NaN always "
         why += "wins." if self._nan_wins else "loses."
-        parameter = f"{values.type(self._dtype)} x"
-        name = values.unit.function(
-            values.type(key), f"to_key{values.suffix}", parameter, body, why
-        )
-        return f"{name}({element.value})"
+        parameter = f"{memory_type(self._dtype)}{values.suffix} x"
+        name = f"to_key{values.suffix}"
+        return values.unit.function(values.type(key), name, parameter, body, why)
 
     def combine(self, values: Values, left: str, right: str) -> str:
         return f"{self.builtin}({left}, {right})"

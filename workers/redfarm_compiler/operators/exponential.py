@@ -2,7 +2,6 @@
 
 from redfarm_compiler.values import Values, literal
 from redfarm_model.dtypes import DType
-from redfarm_model.target import Family
 
 _COEFFICIENTS = (0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1)
 """Of 2^f on [-1/2, 1/2], highest first. The relative error is below 2e-7, and 0 at f = 0."""
@@ -12,7 +11,7 @@ _ROUNDER = "0x1.8000fep23f"
 
 def plus_exp(values: Values, dtype: DType, total: str, exponent: str) -> str:
     """`total + exp(exponent)`. On a CPU the builtin is a call, slower than reading the elements."""
-    if dtype is DType.F64 or values.unit.target.family is Family.GPU:
+    if dtype is DType.F64:
         return f"{total} + " * (total != values.constant(0, dtype)) + f"exp({exponent})"
     real, log2e = values.type(dtype), values.splat("M_LOG2E_F", dtype)
     highest, *rest = (literal(c, dtype) for c in _COEFFICIENTS)

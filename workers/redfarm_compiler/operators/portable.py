@@ -1,9 +1,9 @@
 """A float sum whose bits do not depend on the order of folding.
 
-The exponent range is cut into bins of 27 bits, at fixed places. A state holds the few bins from
+The exponent range is cut into bins at fixed places. A state holds the few bins from
 the largest element's down, each an exact integer sum. What an element adds to a bin depends on
 that element alone, and integer addition is associative, so every order gives the same bins.
-Bits below the lowest bin are dropped: less than 2^-54 of the largest element each, 2^-81 in f64.
+Bits below the lowest bin are rounded off: at most 2^-44 of the largest element each, 2^-81 in f64.
 """
 
 from collections.abc import Sequence
@@ -17,18 +17,17 @@ from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
 from redfarm_model.reduction import Reduction
 
-_BITS = 27
-"""A slice fits an int, and the sum of 2^35 slices fits a long."""
-
 
 class PortableSum(TupleOperator):
-    largest_batch = 1 << 31 - _BITS
+    largest_batch = 16
     finalise_steps = 4
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction, self._real = reduction, reduction.acc_dtype.widened
         single = self._real is DType.F32
         self._bias, self._fraction_bits = (127, 23) if single else (1023, 52)
+        # A slice fits a float's fraction with room for its sign, and 2^35 of them fit a long.
+        self._bits = 22 if single else 27
         self._bins = [f"bin{number}" for number in range(3 if single else 4)]
         reals = (Field("scale", self._real), Field("special", self._real))
         self.fields = (*reals, *(Field(name, DType.I64) for name in self._bins))
@@ -39,7 +38,7 @@ class PortableSum(TupleOperator):
         return self._bias + self._fraction_bits - 1
 
     def starts(self) -> Sequence[float]:
-        scale = 2.0 ** (self._lowest - _BITS * (len(self._bins) - 1))
+        scale = 2.0 ** (self._lowest - self._bits * (len(self._bins) - 1))
         return [scale, 0, *(0 for _ in self._bins)]
 
     def lift(self, values: Values, element: Element) -> str:
@@ -66,9 +65,9 @@ class PortableSum(TupleOperator):
 
     def step_batch(self, values: Values, state: str, batch: Batch) -> str:
         real, zero = values.type(self._real), values.constant(0, self._real)
-        bits, word = self._real.signed, values.type(DType.I32)
-        width = values.constant(2.0**_BITS, self._real)
-        outside = f"!({values.reinterpret('largest', self._real)} * s.scale < {width})"
+        bits, word = self._real.signed, self._real.unsigned
+        limit = values.constant(2.0 ** (self._bits - 1), self._real)
+        outside = f"!({values.reinterpret('largest', self._real)} * s.scale < {limit})"
         setting_aside = [
             f"s.special += isfinite(x[k]) ? {zero} : x[k];",
             f"x[k] = isfinite(x[k]) ? x[k] : {zero};",
@@ -79,46 +78,58 @@ class PortableSum(TupleOperator):
             *each_element(batch, setting_aside),
             f"s = {self._raised(values)}(s, {self._scale_for(values)}(finite));",
         ]
-        cutting = [f"{real} rest = x[k] * s.scale;"]
-        for number in range(len(self._bins)):
-            if number:
-                cutting.append(
-                    f"rest = (rest - {values.cast(f'slice{number - 1}', self._real)}) * {width};"
-                )
-            cutting.append(f"const {word} slice{number} = {values.cast('rest', DType.I32)};")
-            cutting.append(f"sum{number} += slice{number};")
-        sums = [f"sum{number}" for number in range(len(self._bins))]
+        numbers = range(len(self._bins))
+        rounders = [
+            f"round{n} = 0x1.8p{self._fraction_bits - self._bits * n}{'f' * (bits is DType.I32)}"
+            for n in numbers
+        ]
+        cutting = [
+            f"{real} rounded = fma(x[k], s.scale, round0);",
+            f"sum0 += {values.reinterpret('rounded', word)};",
+            f"{real} rest = fma(x[k], s.scale, round0 - rounded);",
+        ]
+        for n in numbers[1:-1]:
+            cutting += [f"rest += round{n - 1} - rounded;"] * (n > 1)
+            cutting += [
+                f"rounded = rest + round{n};",
+                f"sum{n} += {values.reinterpret('rounded', word)};",
+            ]
+        last = f"rest + ((round{numbers[-2]} + round{numbers[-1]}) - rounded)"
+        cutting.append(f"sum{numbers[-1]} += {values.reinterpret(last, word)};")
+        starts = [
+            f"sum{n} = -{values.reinterpret(f'round{n}', word)} * {batch.count}" for n in numbers
+        ]
+        sums = [values.reinterpret(f"sum{n}", bits) for n in numbers]
         magnitude = values.reinterpret("fabs(x[k])", bits)
         body = [
             f"{values.type(bits)} largest = 0;  // as bits, so that NaN is the largest of all",
             *each_element(batch, [f"largest = max(largest, {magnitude});"]),
             *block(f"if ({outside if values.width == 1 else f'any({outside})'})", rare),
-            f"{word} {', '.join(f'{name} = 0' for name in sums)};",
+            f"const {real} {', '.join(rounders)};",
+            f"{values.type(word)} {', '.join(starts)};",
             *each_element(batch, cutting),
-            *(
-                f"s.{n} += {values.cast(s, DType.I64)};"
-                for n, s in zip(self._bins, sums, strict=True)
-            ),
+            *(f"s.bin{n} += {values.convert(sums[n], bits, DType.I64)};" for n in numbers),
             "return s;",
         ]
         why = (
-            f"Cuts each element into {_BITS}-bit slices at fixed exponents, and adds them as "
+            f"Cuts each element into {self._bits}-bit slices at fixed exponents, and adds them as "
             "integers, so that no order of folding can change the sum. bin0 counts units of "
-            "1 / scale, and special sums the infinities and NaNs."
+            "1 / scale, and special sums the infinities and NaNs. Adding roundN leaves slice N in "
+            "a float's low bits."
         )
         return self.batch_step(values, state, batch, self._real, body, why)
 
     def _scale_for(self, values: Values) -> str:
         real, bits = values.type(self._real), self._real.signed
         exponent = f"{values.reinterpret('fabs(x)', bits)} >> {self._fraction_bits}"
-        place = f"(({exponent}) + {self._lowest - self._bias}) / {_BITS}"
+        place = f"(({exponent}) + {self._lowest - self._bias + 1}) / {self._bits}"
         lowest_top = values.constant(len(self._bins) - 1, bits)
-        field = f"({self._bias + self._lowest} - {_BITS} * top) << {self._fraction_bits}"
+        field = f"({self._bias + self._lowest} - {self._bits} * top) << {self._fraction_bits}"
         body = [
             f"const {values.type(bits)} top = max({place}, {lowest_top});",
             f"return {values.reinterpret(field, self._real)};",
         ]
-        why = "The scale of the bin that holds x's leading bit."
+        why = "The scale of the lowest bin above which x rounds to 0."
         return values.unit.function(real, f"scale_for{values.suffix}", f"{real} x", body, why)
 
     def _raised(self, values: Values) -> str:
@@ -128,7 +139,7 @@ class PortableSum(TupleOperator):
         step = [
             f"const {values.type(DType.I64)} up = {rises};",
             *reversed(moves),
-            f"s.scale *= s.scale > scale ? {values.constant(2.0**-_BITS, self._real)} : "
+            f"s.scale *= s.scale > scale ? {values.constant(2.0**-self._bits, self._real)} : "
             f"{values.constant(1, self._real)};",
         ]
         body = [
@@ -145,10 +156,10 @@ class PortableSum(TupleOperator):
         values.unit.pragma("FP_CONTRACT OFF")
         real, bits, bins = values.type(self._real), self._real.signed, self._bins
         carries = [
-            f"s.{upper} += s.{lower} >> {_BITS}; s.{lower} &= {(1 << _BITS) - 1:#x};"
+            f"s.{upper} += s.{lower} >> {self._bits}; s.{lower} &= {(1 << self._bits) - 1:#x};"
             for upper, lower in reversed(list(pairwise(bins)))
         ]
-        down = values.constant(2.0**-_BITS, self._real)
+        down = values.constant(2.0**-self._bits, self._real)
         unit = f"{values.constant(2 * self._bias << self._fraction_bits, bits)} - "
         unit += values.reinterpret("s.scale", bits)
         quiet_nan = values.constant((4 * self._bias + 3) << self._fraction_bits - 1, bits)

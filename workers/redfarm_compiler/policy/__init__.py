@@ -136,7 +136,7 @@ def _complete(work: Work, given: Schedule) -> Schedule:
     if given.layout:
         layout, size = given.layout, given.subgroup_size or _lanes_for(given.layout, work.target)
         held = prod(layout.batch_tile[at] * layout.element_tile[at] for at in work.kept)
-        unroll = given.unroll or (4 if held < 4 else 1)
+        unroll = given.unroll or (4 if held < 4 or size == 1 else 1)
     else:
         draft = _draft(work, given)
         layout, size, unroll = draft.layout, draft.subgroup_size, given.unroll or draft.unroll

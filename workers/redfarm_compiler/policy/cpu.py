@@ -8,8 +8,9 @@ from redfarm_model.view import Run
 
 _TASK_BYTES = 512 << 10
 """Enough work that starting a work-group costs nothing."""
-_SWEEP_BYTES = 16 << 10
-"""Column accumulators that stay in the first-level cache."""
+_SWEEP_COLUMNS = 4096
+_SWEEP_BYTES = 48 << 10
+"""Column accumulators that stay in a near cache."""
 _VECTOR = 16
 _STREAMS = 4
 
@@ -37,9 +38,9 @@ def vector_layout(work: Work) -> Draft:
         adjacent = 1 if work.state_bytes > 4 else 2 if work.state_bytes > 2 else 4
         draft.unroll = batch or min(adjacent, max(vectors // 4, 1))
     else:
-        most = _SWEEP_BYTES // (width * work.state_bytes)
+        most = min(_SWEEP_COLUMNS, _SWEEP_BYTES // work.state_bytes) // width
         draft.batches[last] = ceil_div(vectors, ceil_div(vectors, most + most // 4))
-        draft.unroll = batch or _STREAMS
+        draft.unroll = _STREAMS * (1 if len(work.operator.fields) == 1 else 2)
         if work.reduced_count <= 8 and not batch:
             for at in work.reduced:
                 draft.elements[at] = work.sizes[at]
@@ -79,7 +80,7 @@ def _add_streams(draft: Draft) -> None:
     inner = work.reduced[-1]
     extent = prod(work.sizes[inner:]) * work.element_bytes
     outer = [at for at in work.kept if at < inner and work.sizes[at] >= 4 * _STREAMS]
-    if extent < _TASK_BYTES and outer and prod(draft.batches) <= _STREAMS:
+    if extent < _TASK_BYTES and outer and prod(draft.batches) <= 2 * _STREAMS:
         draft.elements[outer[-1]] = _STREAMS
     elif work.operator.largest_batch and extent >= _TASK_BYTES:
         draft.unroll = 2 * _STREAMS

@@ -39,8 +39,11 @@ def spread_layout(work: Work, lanes: int) -> Draft:
             spare //= draft.subgroups[at]
 
     registers = draft.elements[last] * work.state_bytes // 4
+    # Narrow loads take more of them to keep as many bytes in flight.
+    narrow = work.widest > 1 and draft.elements[last] * work.element_bytes <= 4
+    loads = _LOADS_PER_THREAD * (2 if narrow else 1)
     one_state = work.operator.largest_batch > 0
-    draft.unroll = max(1, min(_LOADS_PER_THREAD, 32 // (1 if one_state else max(registers, 1))))
+    draft.unroll = max(1, min(loads, 32 // (1 if one_state else max(registers, 1))))
     return draft
 
 

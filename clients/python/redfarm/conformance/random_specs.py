@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from random import Random
-from typing import Any
 
-Fields = dict[str, Any]
+from redfarm.conformance.random_operators import Fields, random_operator
 
 INTEGERS = ("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
 FLOATS = ("f16", "bf16", "f32", "f64")
@@ -39,6 +38,13 @@ def random_exchanging_spec(random: Random) -> Fields:
             return spec
 
 
+def random_operator_spec(random: Random) -> Fields:
+    """One with a map, a combiner, an index, a statistic or a portable sum."""
+    spec = random_spec(random)
+    kept = {k: v for k, v in spec.items() if k not in ("kind", "acc", "acc_dtype", "out_dtype")}
+    return kept | random_operator(random, spec["shape"], spec["axes"])
+
+
 def random_subgroup_spec(random: Random) -> Fields:
     lanes = random.choice((1, 2, 4, 6, 8, 16, 16, 32, 32, 32, 35, 64, 64, 128))
     spec = _among_threads(random, lanes * random.choice((1, 1, 2, 3, 4, 9)))
@@ -59,6 +65,7 @@ def random_workgroup_spec(random: Random) -> Fields:
 GENERATORS: dict[Callable[[Random], Fields], int] = {
     random_spec: 8,
     random_exchanging_spec: 7,
+    random_operator_spec: 7,
     random_subgroup_spec: 3,
     random_workgroup_spec: 2,
 }

@@ -1,0 +1,99 @@
+// redfarm: argmax over axis 1 (ties first) of x: f32[2048x4096], folded in f32, into output:
+//          i64[2048], value: f32[2048]
+// Target:  intel-gpu, built with -cl-std=CL2.0
+// View:    2048x4096
+// Layout:  subgroup_tile=[1,8] thread_tile=[1,32] element_tile=[1,4] subgroup_strides=[0,1]
+//          thread_strides=[0,1]
+// Launch:  reduce(x, output, value), global size 524288, local size 256
+
+typedef struct { float value; int index; } state;
+
+typedef struct { float4 value; int4 index; } state4;
+
+static state4 identity4(void) { return (state4){(float4)(-INFINITY), (int4)(0)}; }
+
+#define IOTA_INT4 ((int4)(0, 1, 2, 3))
+
+// b comes after a, which settles a tie.
+static state4 follow4(state4 a, state4 b) {
+  const int4 wins = !(b.value <= a.value) && !isnan(a.value);
+  return (state4){wins ? b.value : a.value, wins ? b.index : a.index};
+}
+
+// As in NumPy, NaN wins, and zeros tie. A tie goes to the first index.
+static state4 combine4(state4 a, state4 b) {
+  const int4 ahead = b.value > a.value || (isnan(b.value) && !isnan(a.value));
+  const int4 wins = ahead || ((b.value == a.value || isnan(b.value)) && (b.index < a.index));
+  return (state4){wins ? b.value : a.value, wins ? b.index : a.index};
+}
+
+static state fold4(state4 v) {
+  v = combine4(v, (state4){v.value.s2301, v.index.s2301});
+  v = combine4(v, (state4){v.value.s1032, v.index.s1032});
+  return (state){v.value.s0, v.index.s0};
+}
+
+static uint shuffle_xor(uint word, uint distance) { return sub_group_shuffle_xor(word, distance); }
+
+static state shuffle_state(state s, uint distance) {
+  s.value = as_float(shuffle_xor(as_uint(s.value), distance));
+  s.index = as_int(shuffle_xor(as_uint(s.index), distance));
+  return s;
+}
+
+// As in NumPy, NaN wins, and zeros tie. A tie goes to the first index.
+static state combine(state a, state b) {
+  const int ahead = b.value > a.value || (isnan(b.value) && !isnan(a.value));
+  const int wins = ahead || ((b.value == a.value || isnan(b.value)) && (b.index < a.index));
+  return (state){wins ? b.value : a.value, wins ? b.index : a.index};
+}
+
+__attribute__((reqd_work_group_size(256, 1, 1), intel_reqd_sub_group_size(32)))
+kernel void reduce(global const float *restrict x, global long *restrict output,
+    global float *restrict value) {
+  enum { SIZE1 = 4096, STAGED = 8, STEP1 = 1024, STRIDE0 = 4096, UNROLL = 4 };
+  const int group = get_group_id(0);
+  const int thread = get_local_id(0);
+  const int subgroup = thread / 32;
+  const int lane = thread % 32;
+  local state staged[STAGED];
+
+  const int i0 = group;
+
+  // Thread: each thread folds up to 16 elements, 4 to a load, in 4 accumulators.
+  state4 running[UNROLL];
+  #pragma unroll
+  for (int u = 0; u < UNROLL; u++)
+    running[u] = identity4();
+  for (int j1 = 0; j1 < SIZE1; j1 += UNROLL * STEP1) {
+    #pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+      const int i1 = j1 + thread * 4 + u * STEP1;
+      running[u] = follow4(running[u],
+          (state4){((global const float4 *)(x + i0 * STRIDE0 + i1))[0], (int)i1 + IOTA_INT4});
+    }
+  }
+  #pragma unroll
+  for (int u = 1; u < UNROLL; u++)
+    running[0] = combine4(running[0], running[u]);
+  state partial = fold4(running[0]);
+
+  // Sub-group: 32 lanes combine by an xor butterfly, 2 shuffles a step.
+  #pragma unroll
+  for (uint apart = 1; apart < 32; apart *= 2)
+    partial = combine(partial, shuffle_state(partial, apart));
+
+  // Work-group: 8 sub-groups stage their partials, then each thread folds them.
+  if (lane == 0)
+    staged[subgroup] = partial;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  partial = staged[0];
+  for (int p = 1; p < STAGED; p++)
+    partial = combine(partial, staged[p]);
+
+  // Finish: store from one replica.
+  if (thread == 0) {
+    output[i0] = (long)partial.index;
+    value[i0] = partial.value;
+  }
+}

@@ -1,0 +1,56 @@
+// redfarm: add over axis 1 of x: f32[4096x4096], folded in f32, into output: f32[4096]
+// Target:  amd-gfx942, built with -cl-std=CL2.0
+// View:    4096x4096
+// Layout:  subgroup_tile=[1,4] thread_tile=[1,64] element_tile=[1,4] subgroup_strides=[0,1]
+//          thread_strides=[0,1]
+// Launch:  reduce(x, output), global size 1048576, local size 256
+
+static float fold4(float4 v) {
+  v += v.s2301;
+  v += v.s1032;
+  return v.s0;
+}
+
+__attribute__((reqd_work_group_size(256, 1, 1)))
+kernel void reduce(global const float *restrict x, global float *restrict output) {
+  enum { SIZE1 = 4096, STAGED = 4, STEP1 = 1024, STRIDE0 = 4096, UNROLL = 4 };
+  const int group = get_group_id(0);
+  const int thread = get_local_id(0);
+  const int subgroup = thread / 64;
+  const int lane = thread % 64;
+  local float staged[STAGED];
+
+  const int i0 = group;
+
+  // Thread: each thread folds up to 16 elements, 4 to a load, in 4 accumulators.
+  float4 running[UNROLL];
+  #pragma unroll
+  for (int u = 0; u < UNROLL; u++)
+    running[u] = (float4)(0.0f);
+  for (int j1 = 0; j1 < SIZE1; j1 += UNROLL * STEP1) {
+    #pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+      const int i1 = j1 + thread * 4 + u * STEP1;
+      running[u] += ((global const float4 *)(x + i0 * STRIDE0 + i1))[0];
+    }
+  }
+  #pragma unroll
+  for (int u = 1; u < UNROLL; u++)
+    running[0] += running[u];
+  float partial = fold4(running[0]);
+
+  // Sub-group: 64 lanes combine by a builtin.
+  partial = sub_group_reduce_add(partial);
+
+  // Work-group: 4 sub-groups stage their partials, then each thread folds them.
+  if (lane == 0)
+    staged[subgroup] = partial;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  partial = staged[0];
+  for (int p = 1; p < STAGED; p++)
+    partial += staged[p];
+
+  // Finish: store from one replica.
+  if (thread == 0)
+    output[i0] = partial;
+}
