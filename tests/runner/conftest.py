@@ -1,5 +1,10 @@
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 import pytest
 
+from redfarm_proto.v1.job_pb2 import Outcome
+from tests.runner.faults import run_with
 from tests.support.tools import RUNTIMES
 
 
@@ -7,3 +12,19 @@ from tests.support.tools import RUNTIMES
 def best_device(device_ids):
     """For tests of what is the same on every runtime."""
     return device_ids[RUNTIMES[0]]
+
+
+@pytest.fixture(scope="module")
+def run_faulty():
+    """Runs a job with one of the faults in faults.py, or "none"."""
+    pools = {}
+
+    def run(fault, device_id, request):
+        if device_id not in pools:
+            pools[device_id] = ProcessPoolExecutor(1, get_context("spawn"))
+        future = pools[device_id].submit(run_with, fault, device_id, request.SerializeToString())
+        return Outcome.FromString(future.result())
+
+    yield run
+    for pool in pools.values():
+        pool.shutdown()

@@ -8,6 +8,7 @@ from pathlib import Path
 from redfarm_compiler import lower
 from redfarm_model.layout import layout_from_fields
 from redfarm_model.program import Role
+from redfarm_model.reduction import Determinism, Ties
 from redfarm_proto.v1.job_pb2 import JobRequest
 from redfarm_runner.job import run_job
 
@@ -23,6 +24,15 @@ SOURCE_EDITS = {
     "zero's sign lost": (ELEMENT, r"(x[\1] == 0 ? 0.0f : x[\1])"),
     "misreads element 37": (ELEMENT, r"x[(\1) == 37 ? 38 : (\1)]"),
     "wrong at 12345": (ELEMENT, r"(x[\1] == 12345 ? 0 : x[\1])"),
+    "padding is mapped": (
+        r"if \(i1 < SIZE1\)\s+(running\S*) \+= map\(([^;]+)\);",
+        r"\1 += map(i1 < SIZE1 ? \2 : 0.0f);",
+    ),
+    "padding is combined": (r"(return \(state\)\{0[.0f]*), 0\};", r"\1, -1};"),
+    "wrong stride": (r"\by\[([^\[\]]+)\]", r"y[(\1) / 2 * 2]"),
+    "lanes break ties wrongly": (r"b\.index < a\.index", "b.index > a.index"),
+    "wrong value": (r"(\bvalue\[[^;]+\]) = ([^;]+);", r"\1 = fabs(\2);"),
+    "wrong mean": (r"(\bmean\[[^;]+\]) = ([^;]+);", r"\1 = (\2) * 0.999f;"),
     "syntax error": (r"\bkernel void\b", "kernel void void"),
 }
 
@@ -46,11 +56,52 @@ def with_stores(value, reduction, schedule, target):
     return replace(program, source=source)
 
 
+def looped(body, reduction, schedule, target):
+    """A textbook loop over a row of `x`, in place of the last store. `body` sets `r`."""
+    (_, n), program = reduction.shape, lower(reduction, schedule, target)
+    loop = (
+        f"{{ const int n = {n}; global const float *v = x + (\\2) * n; float r; {body} \\1 = r; }}"
+    )
+    source, count = re.subn(r"(\boutput\[([^;]+)\]) = [^;]+;", loop, program.source)
+    assert count, "the edit of the stores no longer applies"
+    return replace(program, source=source)
+
+
+def _summed(name, term):
+    # Volatile, since Intel's compiler crashes when it vectorises this loop with exp in it.
+    return f"volatile float {name} = 0; for (int k = 0; k < n; k++) {name} += {term};"
+
+
+def ordinary(reduction, schedule, target):
+    return lower(replace(reduction, determinism=Determinism.RUN), schedule, target)
+
+
+def other_ties(reduction, schedule, target):
+    ties = Ties.LAST if reduction.ties is Ties.FIRST else Ties.FIRST
+    return lower(replace(reduction, ties=ties), schedule, target)
+
+
+def other_ddof(reduction, schedule, target):
+    return lower(replace(reduction, ddof=reduction.ddof + 1), schedule, target)
+
+
+def in_pieces(reduction, schedule, target):
+    """No fault: a device that allocates little."""
+    program = lower(reduction, schedule, replace(target, max_allocation_bytes=1 << 19))
+    assert any(buffer.start for buffer in program.buffers)
+    return program
+
+
+def without_a_piece(reduction, schedule, target):
+    program = in_pieces(reduction, schedule, target)
+    return replace(program, launches=program.launches[:1] + program.launches[2:])
+
+
 def without_tail(reduction, schedule, target):
     """The kernel for a vector that is one element shorter."""
     shape = (reduction.shape[0] - 1,)
-    shorter = replace(reduction, shape=shape, inputs=(replace(reduction.inputs[0], shape=shape),))
-    return lower(shorter, schedule, target)
+    inputs = tuple(replace(tensor, shape=shape) for tensor in reduction.inputs)
+    return lower(replace(reduction, shape=shape, inputs=inputs), schedule, target)
 
 
 def without_last_group(reduction, schedule, target):
@@ -95,6 +146,15 @@ PROGRAM_EDITS = {
         "get_local_id(0) == 5 && {right} != rint({right}) && isnormal({right})"
         " ? nextafter({right}, 0.0f) : {right}",
     ),
+    "naive variance": partial(
+        looped, _summed("s", "v[k]") + _summed("q", "v[k] * v[k]") + "r = q / n - s / n * (s / n);"
+    ),
+    "unshifted exp": partial(looped, _summed("s", "exp(v[k])") + "r = log(s);"),
+    "ordinary sum": ordinary,
+    "swapped tie rule": other_ties,
+    "ddof off by one": other_ddof,
+    "missing piece": without_a_piece,
+    "pieces": in_pieces,
     "windows": windowed,
     "none": lower,
 }

@@ -3,7 +3,7 @@
 import numpy as np
 
 from redfarm_proto.arrays import inline_tensor
-from redfarm_proto.v1.job_pb2 import JobRequest
+from redfarm_proto.v1.job_pb2 import Failure, JobRequest
 from redfarm_proto.v1.spec_pb2 import Dims, Generator, Input, Spec
 
 
@@ -19,3 +19,10 @@ def request_for(kind, dtype, shape, axes=None, *, x=None, acc=None, job=None, **
     if acc is not None:
         spec.acc.CopyFrom(inline_tensor(np.asarray(acc)))
     return JobRequest(spec=spec, **{"samples": 1} | (job or {}))
+
+
+def assert_caught(outcome, on="the probe"):
+    assert outcome.failure.reason == Failure.WRONG_RESULT, outcome.failure
+    assert outcome.failure.message.startswith(f"wrong result on {on}"), outcome.failure
+    assert not outcome.result.verified
+    assert outcome.result.kernel.source

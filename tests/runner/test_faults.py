@@ -1,37 +1,16 @@
 """Verification catches faults planted in real kernels, even when the job's input hides them."""
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-
 import numpy as np
 import pytest
 
 from redfarm_proto.arrays import array_from
-from redfarm_proto.v1.job_pb2 import Failure, Outcome
-from tests.runner.faults import run_with
-from tests.runner.jobs import request_for
+from redfarm_proto.v1.job_pb2 import Failure
+from tests.runner.jobs import assert_caught, request_for
 
 
-@pytest.fixture(scope="module")
-def run():
-    pools = {}
-
-    def run(fault, device_id, request):
-        if device_id not in pools:
-            pools[device_id] = ProcessPoolExecutor(1, get_context("spawn"))
-        future = pools[device_id].submit(run_with, fault, device_id, request.SerializeToString())
-        return Outcome.FromString(future.result())
-
-    yield run
-    for pool in pools.values():
-        pool.shutdown()
-
-
-def assert_caught(outcome, on="the probe"):
-    assert outcome.failure.reason == Failure.WRONG_RESULT, outcome.failure
-    assert outcome.failure.message.startswith(f"wrong result on {on}")
-    assert not outcome.result.verified
-    assert outcome.result.kernel.source
+@pytest.fixture
+def run(run_faulty):
+    return run_faulty
 
 
 # Each input hides its fault.

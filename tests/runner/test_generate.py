@@ -4,6 +4,7 @@ import pytest
 from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
+from redfarm_model.reduction import TensorType
 from redfarm_proto.arrays import numpy_dtype
 from redfarm_proto.specs import DISTRIBUTIONS
 from redfarm_runner.generate import generate
@@ -44,3 +45,25 @@ def test_default_data_suits_the_kind(length):
     assert 10 < data("and", "bool", [64, length]).all(axis=1).sum() < 54
     ors = np.bitwise_or.reduce(data("or", "u8", [64, length]), axis=1)
     assert 0.2 < np.unpackbits(ors).mean() < 0.8
+
+
+def mapped(text, distribution="", **types):
+    inputs = [TensorType(name, DType(dtype), (2000,)) for name, dtype in types.items()]
+    reduction = define_reduction("add", DType.F32, [2000], inputs=inputs, map_text=text)
+    return {t.name: generate(t, reduction, distribution, 0) for t in reduction.inputs}
+
+
+@pytest.mark.parametrize("distribution", ["", "normal"])
+def test_inputs_with_the_default_seed_differ(distribution):
+    arrays = mapped("x + y + z", distribution, x="f32", y="f32", z="f32")
+    assert len({array.tobytes() for array in arrays.values()}) == 3
+
+
+def test_default_data_suits_the_map():
+    arrays = mapped("where(m, log(x) * y, sqrt(z - 1))", x="f16", y="f32", z="f32", m="i8")
+    assert arrays["x"].min() > 0
+    assert arrays["y"].min() < 0
+    assert arrays["z"].min() >= 1
+    assert set(arrays["m"]) == {0, 1}
+    assert arrays["m"].mean() == pytest.approx(0.5, abs=0.05)
+    assert set(mapped("x << n", x="i32", n="i32")["n"]) <= set(range(32))

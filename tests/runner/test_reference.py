@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
+from redfarm_model.reduction import Determinism, TensorType, Ties
 from redfarm_proto.arrays import numpy_dtype
 from redfarm_runner.convert import convert
 from redfarm_runner.verify import matrix
@@ -25,7 +26,8 @@ INTEGERS = [dtype for dtype in DType if dtype.is_integer]
 def answer_for(kind, dtype, values, depth=1, **types):
     x = np.array(values, numpy_dtype(dtype))
     reduction = define_reduction(kind, dtype, x.shape, **{"acc_dtype": dtype} | types)
-    ((_, answer),) = Reference(reduction, depth).answers({"x": x})
+    ((_, expected),) = Reference(reduction, depth).answers({"x": x})
+    answer = expected.output
     return lambda got: bool(answer.accepts(np.array([got], numpy_dtype(reduction.out_dtype)))[0])
 
 
@@ -46,7 +48,7 @@ def python_fold(kind, values, dtype):
 @settings(max_examples=200)
 @given(st.data())
 def test_integers_match_plain_python_in_blocks_of_any_size(data):
-    kind = data.draw(st.sampled_from([kind for kind in Kind if kind.suits(DType.I8)]))
+    kind = data.draw(st.sampled_from([k for k in Kind if k.suits(DType.I8) and not k.finds_index]))
     dtype, acc_dtype, out_dtype = (data.draw(st.sampled_from(INTEGERS)) for _ in range(3))
     shape = data.draw(st.lists(st.sampled_from([3, 2, 1, 5, 0]), max_size=4))
     axes = [axis for axis in range(len(shape)) if data.draw(st.booleans())]
@@ -59,8 +61,8 @@ def test_integers_match_plain_python_in_blocks_of_any_size(data):
         rows[tuple(i for axis, i in enumerate(index) if axis not in axes)].append(int(x[index]))
     wanted = [wrapped(python_fold(kind, row, acc_dtype), acc_dtype) for row in rows.values()]
     with patch.object(matrix, "BLOCK_ELEMENTS", data.draw(st.sampled_from([1, 4, 7, 20, 999]))):
-        answers = Reference(reduction, 1).answers({"x": x, "acc": acc})
-    got = [value for _, answer in answers for value in answer.values.tolist()]
+        answers = list(Reference(reduction, 1).answers({"x": x, "acc": acc}))
+    got = [value for _, expected in answers for value in expected.output.values.tolist()]
     assert got == [wrapped(value, out_dtype) for value in wanted]
 
 
@@ -113,10 +115,26 @@ def test_the_bound_holds_for_any_order_of_folding(kind, dtype, data):
         ("mul", "f32", [0, 5], [0], [1e-45, math.nan]),
         ("mul", "f32", [0, math.inf], [math.nan], [0, math.inf]),
         ("mul", "f16", [], [1], [0]),
+        ("mean", "f32", [1, 2, 6], [3], [3.000003, math.nan]),
+        ("mean", "f32", [math.inf, 1], [math.inf], [math.nan]),
+        ("mean", "f32", [], [math.nan], [0, math.inf]),
+        ("var", "f32", [20001, 20003, 20001, 20003], [1], [0, 1.0001, 0.9999, 4 / 3]),
+        ("var", "f64", [1e15, 1e15 + 2], [1], [0, 1 + 1e-12]),
+        ("var", "f32", [3e38, 3e38, 3e38], [0], [1e-45, math.inf, math.nan]),
+        ("var", "f32", [math.inf, 1], [math.nan], [math.inf, 0]),
+        ("std", "f32", [0, 4], [2], [4, -2, 2.0001]),
+        ("std", "f32", [], [math.nan], [0]),
+        ("logsumexp", "f32", [1000, 1000], [1000 + math.log(2)], [math.inf, 1000.6933]),
+        ("logsumexp", "f64", [-1000, -math.inf], [-1000], [-math.inf, math.nan]),
+        ("logsumexp", "f32", [math.inf, math.inf], [math.inf], [math.nan]),
+        ("logsumexp", "f32", [math.inf, math.nan], [math.nan], [math.inf]),
+        ("logsumexp", "f32", [], [-math.inf], [math.nan, 0]),
+        ("argmax", "f32", [-0.0, 0.0, -1], [0], [1, 2]),
+        ("argmin", "bf16", [-math.inf, math.nan, math.nan], [1], [0, 2]),
     ],
 )
 def test_the_bound_is_no_wider_than_it_must_be(kind, dtype, values, right, wrong):
-    accepts = answer_for(kind, DType(dtype), values, depth=len(values) - 1)
+    accepts = answer_for(kind, DType(dtype), values, depth=max(len(values) - 1, 0))
     assert [value for value in right if not accepts(value)] == []
     assert [value for value in wrong if accepts(value)] == []
 
@@ -134,6 +152,55 @@ def test_the_bound_is_no_wider_than_it_must_be(kind, dtype, values, right, wrong
 )
 def test_bf16_is_rounded_once(value, wanted):
     assert float(convert(np.array([value]), DType.BF16)[0]) == wanted
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "values", "right", "wrong"),
+    [
+        # exp(1) and exp(1.0000001) are within a device's error of each other.
+        ("argmax", {"map_text": "exp(x)"}, [0, 1, 1.0000001, 0.99999], [1, 2], [0, 3, 4, -1]),
+        ("argmax", {"map_text": "x * 2"}, [0, 1, 1.0000001], [2], [1]),
+        ("argmax", {"map_text": "exp(x)", "ties": Ties.LAST}, [0, 0, -1], [1], [0]),
+        ("max", {"map_text": "sqrt(x)"}, [4, 1], [2, 2.0000007], [2.000003, math.nan]),
+        ("add", {"map_text": "x / 3 > 1", "acc_dtype": DType.I32}, [3, 4, 2], [1, 2], [0, 3]),
+        ("add", {"map_text": "where(x / 3 > 1, 10.0, 0.0)"}, [3, 4], [10, 20], [0, 21]),
+        ("add", {"map_text": "log(x)"}, [-1, 2], [math.nan], [0, -math.inf]),
+        ("var", {"ddof": 2}, [1, 2], [math.inf], [math.nan, 0.5]),
+        ("var", {"ddof": 2}, [1, 1], [math.nan], [math.inf, 0]),
+        ("", {"combine_text": "sqrt(a*a + b*b)"}, [3, 4, 12], [13], [13.0003, math.nan]),
+        ("", {"combine_text": "max(a, b)"}, [3, 4], [4], [4.0000005]),
+        (
+            "add",
+            {"determinism": Determinism.PORTABLE},
+            [2**24, 1, 1, -(2**24)],
+            [2],
+            [0, 2.0000002],
+        ),
+    ],
+)
+def test_maps_and_options(kind, fields, values, right, wrong):
+    accepts = answer_for(kind, DType.F32, values, depth=len(values) - 1, **fields)
+    assert [value for value in right if not accepts(value)] == []
+    assert [value for value in wrong if accepts(value)] == []
+
+
+@given(st.data())
+def test_broadcast_inputs_match_numpy_in_blocks_of_any_size(data):
+    shape = data.draw(st.lists(st.sampled_from([3, 2, 1, 5]), max_size=4))
+    axes = [axis for axis in range(len(shape)) if data.draw(st.booleans())]
+    random, tensors = np.random.default_rng(0), {}
+    for name in "xy":
+        own = [data.draw(st.sampled_from([n, 1])) for n in shape[data.draw(st.integers(0, 1)) :]]
+        tensors[name] = random.integers(-3, 3, own, np.int32)
+    inputs = [TensorType(name, DType.I32, array.shape) for name, array in tensors.items()]
+    fields = {"inputs": inputs, "map_text": "x * 2 - y", "ties": Ties.LAST}
+    reduction = define_reduction("argmax", DType.I32, shape, axes, **fields)
+    elements = np.broadcast_to(tensors["x"] * 2 - tensors["y"], shape)
+    rows = np.moveaxis(elements, axes, range(-len(axes), 0)).reshape(-1, reduction.reduced_count)
+    with patch.object(matrix, "BLOCK_ELEMENTS", data.draw(st.sampled_from([1, 4, 7, 20, 999]))):
+        answers = list(Reference(reduction, 1).answers(tensors))
+    got = np.concatenate([expected.output.values for _, expected in answers])
+    assert got.tolist() == (rows.shape[1] - 1 - rows[:, ::-1].argmax(axis=1)).tolist()
 
 
 def test_any_byte_but_zero_is_true():

@@ -90,7 +90,8 @@ class _Job:
             timings.samples_ms.extend(measure(executable.launch, request.samples))
             timings.kernel_ms = median(timings.samples_ms)
             if timings.kernel_ms:
-                timings.gbps = sum(t.nbytes for t in reduction.inputs) / timings.kernel_ms / 1e6
+                read = sum(tensor.nbytes for tensor in reduction.read_inputs)
+                timings.gbps = read / timings.kernel_ms / 1e6
         outputs = executable.read()
         if not request.skip_verify:
             verifier.check_unchanged(outputs)
@@ -112,7 +113,7 @@ class _Job:
 
     def _inputs(self, spec: Spec, reduction: Reduction) -> dict[str, Array]:
         tensors = {ACC: self._array(spec.acc)} if spec.HasField("acc") else {}
-        for tensor in reduction.inputs:
+        for tensor in reduction.read_inputs:
             given = spec.inputs.get(tensor.name, Input())
             tensors[tensor.name] = (
                 self._array(given.tensor)

@@ -1,6 +1,7 @@
 """Host arrays that a CPU device can use in place."""
 
 import mmap
+from functools import cache
 from math import prod
 from pathlib import Path
 
@@ -34,6 +35,15 @@ def aligned(array: Array, dtype: DType) -> Array:
     copy = aligned_empty(array.shape, dtype)
     copy[...] = array
     return copy
+
+
+@cache
+def keep_temporaries() -> None:
+    """Frees a large block, after which glibc stops returning smaller ones to the system.
+
+    Otherwise a loop over chunks spends nearly half of its time on page faults.
+    """
+    np.empty(24 << 20, np.uint8)
 
 
 def mapped_tensor(tensor: Tensor, path: Path) -> Array:

@@ -1,12 +1,15 @@
-"""What the reference says of a range of outputs."""
+"""What the reference says of a range of outputs. An answer of one row holds for them all."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from redfarm_model.dtypes import DType
 from redfarm_proto.arrays import Array, dtype_of
 from redfarm_runner.convert import bits_of, convert
+from redfarm_runner.verify.spans import NEVER, Span, converted_span
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Exact:
         return same
 
     def describe(self, row: int) -> str:
-        return show(self.values[row])
+        return show(at_row(self.values, row))
 
     def converted(self, dtype: DType) -> "Exact":
         return Exact(convert(self.values, dtype))
@@ -42,6 +45,11 @@ class Bounded:
     error: Array
     """How far the fold's rounding may move a result."""
 
+    @staticmethod
+    def between(low: Array, high: Array, nan: Array = NEVER) -> "Bounded":
+        with np.errstate(all="ignore"):
+            return Bounded(low, high, nan | np.isnan(low), NEVER, NEVER, (high - low) / 2)
+
     def accepts(self, got: Array) -> Array:
         if got.dtype == np.bool_:
             has_zero = (self.low <= 0) & (self.high >= 0)
@@ -57,11 +65,11 @@ class Bounded:
         return right
 
     def describe(self, row: int) -> str:
-        low, high = self.low[row], self.high[row]
+        low, high = at_row(self.low, row), at_row(self.high, row)
         interval = show(low) if low == high else f"{show(low)} to {show(high)}"
-        choices = {interval: not np.isnan(low), "nan": self.nan[row]}
-        choices |= {"inf": self.plus_infinity[row] or low == np.inf}
-        choices |= {"-inf": self.minus_infinity[row] or high == -np.inf}
+        choices = {interval: not np.isnan(low), "nan": at_row(self.nan, row)}
+        choices |= {"inf": at_row(self.plus_infinity, row) or low == np.inf}
+        choices |= {"-inf": at_row(self.minus_infinity, row) or high == -np.inf}
         return " or ".join(text for text, right in choices.items() if right)
 
     def converted(self, dtype: DType) -> "Bounded":
@@ -72,7 +80,45 @@ class Bounded:
         return Bounded(low, high, self.nan, self.plus_infinity, self.minus_infinity, self.error)
 
 
-Answer = Exact | Bounded
+@dataclass(frozen=True)
+class Between:
+    """Integers or bools, from elements that devices may compute differently."""
+
+    span: Span
+
+    def accepts(self, got: Array) -> Array:
+        got = bits_of(got) if got.dtype == np.bool_ else got
+        return (self.span.low <= got) & (got <= self.span.high)
+
+    def describe(self, row: int) -> str:
+        return " to ".join(dict.fromkeys(show(at_row(end, row)) for end in self.span.ends))
+
+    def converted(self, dtype: DType) -> "Between | Bounded":
+        span = converted_span(self.span, dtype)
+        if dtype.is_float:
+            return Bounded.between(*(convert(end, dtype.widened) for end in (span.low, span.high)))
+        return Between(span)
+
+
+Answer = Exact | Bounded | Between
+
+
+class Judge(Protocol):
+    def accepts(self, got: Array) -> Array: ...
+
+    def describe(self, row: int) -> str: ...
+
+
+@dataclass(frozen=True)
+class Expected:
+    output: Judge
+    extras: Callable[[Array], Mapping[str, Judge]] = lambda output: {}
+    """The other outputs by name, given an accepted result: argmax's value is at its index."""
+
+
+def at_row(values: Array, row: int) -> np.generic:
+    value: np.generic = values[row if len(values) > 1 else 0]
+    return value
 
 
 def show(value: np.generic) -> str:
@@ -81,6 +127,6 @@ def show(value: np.generic) -> str:
     return str(value) if isinstance(value, np.integer | np.float32) else repr(float(value))
 
 
-def element_name(position: int, shape: tuple[int, ...]) -> str:
+def element_name(position: int, shape: tuple[int, ...], output: str) -> str:
     index = ", ".join(map(str, np.unravel_index(position, shape)))
-    return f"output[{index}]" if shape else "the output"
+    return f"{output}[{index}]" if shape else f"the {output}"

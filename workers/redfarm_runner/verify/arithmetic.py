@@ -11,6 +11,7 @@ from redfarm_model.dtypes import DType
 from redfarm_proto.arrays import Array
 from redfarm_runner.convert import convert, float_info
 from redfarm_runner.verify.answers import Bounded
+from redfarm_runner.verify.terms import Terms
 
 _MANTISSAS_AT_ONCE = 512  # each is at least 1/2, so their product cannot underflow
 _LOG_SLACK = 1 + 1e-5  # more than the error of a logarithm taken in f32
@@ -38,23 +39,41 @@ class FloatSum:
     depth: int | None
     """The most additions between a term and the result; None if the data makes all exact."""
 
-    def fold(self, rows: int, blocks: Iterable[Array]) -> Bounded:
-        form = self.format
-        above, below = np.zeros((2, rows), form.wide)
-        terms = widest = merges = 0
+    def fold(self, rows: int, blocks: Iterable[Terms]) -> Bounded:
+        running = RunningSum(rows, self.format)
         for block in blocks:
-            values = convert(block, form.dtype.widened)
-            above += np.maximum(values, 0).sum(axis=1, dtype=form.wide)
-            below -= np.minimum(values, 0).sum(axis=1, dtype=form.wide)
-            terms, widest, merges = terms + block.shape[1], max(widest, block.shape[1]), merges + 1
-        relative = lost = 0.0
-        if self.depth is not None and terms > 1:
+            running.take(block)
+        return running.bounded(self.depth)
+
+
+class RunningSum:
+    def __init__(self, rows: int, form: Format) -> None:
+        self._form, self._whole = form, np.ones(rows, np.bool_)
+        self._above, self._below = np.zeros((2, rows), form.wide)
+        self._terms = self._widest = self._merges = 0
+
+    def take(self, block: Terms) -> None:
+        values, wide = convert(block.exact, self._form.dtype.widened), self._form.wide
+        self._above += np.maximum(values, 0).sum(axis=1, dtype=wide) * block.repeats
+        self._below -= np.minimum(values, 0).sum(axis=1, dtype=wide) * block.repeats
+        if self._whole.any() and not (whole := np.rint(values) == values).all():
+            self._whole &= whole.all(axis=1)
+        self._terms += values.shape[1] * block.repeats
+        self._widest, self._merges = max(self._widest, values.shape[1]), self._merges + 1
+
+    def bounded(self, depth: int | None) -> Bounded:
+        form, above, below, terms = self._form, self._above, self._below, self._terms
+        bound = 0.0
+        if depth is not None and terms > 1:
             # (1 + u)^depth - 1, and Jeannerod and Rump's (n - 1)u, which is less when u is large.
-            by_depth = float(np.expm1(self.depth * np.log1p(form.unit)))
-            relative = min(by_depth, (terms - 1) * form.unit)
-            relative += (1 + relative) * (widest + merges + 4) * form.wide_unit  # our own rounding
-        if self.depth is not None and form.flushes:
-            lost = 2 * terms * form.underflow * (1 + relative)
+            by_depth = float(np.expm1(depth * np.log1p(form.unit)))
+            bound = min(by_depth, (terms - 1) * form.unit)
+            bound += (1 + bound) * (self._widest + self._merges + 4) * form.wide_unit  # our own
+        # Whole numbers add exactly while the type can count that far.
+        rounds = ~self._whole | (np.maximum(above, below) * form.unit > 1)
+        relative, lost = rounds * form.wide(bound), 0.0
+        if depth is not None and form.flushes:
+            lost = 2 * terms * form.underflow * (1 + bound)
         total, error = above - below, (above + below) * relative + lost
         # No partial sum can pass the sum of all the terms of its sign.
         may_rise = above * (1 + relative) > form.largest
@@ -118,10 +137,12 @@ class FloatProduct:
 
     format: Format
 
-    def fold(self, rows: int, blocks: Iterable[Array]) -> Bounded:
+    def fold(self, rows: int, blocks: Iterable[Terms]) -> Bounded:
+        """Only 1 and -1 may be repeated."""
         form, factors = self.format, _Factors(rows, self.format.wide)
         for block in blocks:
-            factors.take(convert(block, form.dtype.widened))
+            for _ in range(2 - block.repeats % 2):
+                factors.take(convert(block.exact, form.dtype.widened))
         roundings = np.maximum(factors.rounded - 1, 0).astype(form.wide)
         unit = form.wide(form.unit + 16 * form.wide_unit)  # with our own rounding
         up, down = (roundings * np.log1p(step) / np.log(2) for step in (unit, -unit))

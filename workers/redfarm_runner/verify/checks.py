@@ -11,9 +11,9 @@ from redfarm_runner.executable import ACC, Executable
 from redfarm_runner.failures import JobFailedError
 from redfarm_runner.memory import aligned_empty
 from redfarm_runner.verify import probes
-from redfarm_runner.verify.answers import Exact, show
+from redfarm_runner.verify.answers import Exact, Expected, Judge, show
 from redfarm_runner.verify.holders import first_wrong
-from redfarm_runner.verify.patterns import Canvas, Dense, Probe
+from redfarm_runner.verify.patterns import Canvas, Planted, Probe
 from redfarm_runner.verify.reference import Answers, Reference
 
 # A NaN or -1, and a large number. No missing store is right under both.
@@ -30,11 +30,12 @@ class Verifier:
         self._executable, self._reduction = executable, executable.reduction
         program, flushes = executable.program, executable.device.target.flushes_subnormals
         self.reference = Reference(self._reduction, program.plan.fold_depth, flushes)
-        self._exact_reference = Reference(self._reduction, None, flushes)
+        self._exact_reference = self.reference.with_exact_sums()
         self._passes = DiskCache("probed")
         use = (self._reduction, program.buffers, program.launches, probes.VERSION)
         self._key = key_of(executable.binary.digest, program.source, *use)
         self._checksums: list[int] = []
+        self._planted: dict[object, Expected] = {}
 
     def probed(self) -> bool:
         """Whether this binary, launched this way, has already passed its probes."""
@@ -43,26 +44,30 @@ class Verifier:
         )
 
     def run_probes(self) -> None:
-        tensor, matrix = self._reduction.inputs[0], self.reference.matrix
-        canvas = Canvas(matrix, aligned_empty(tensor.shape, tensor.dtype))
-        tensors = {tensor.name: canvas.array}
+        canvas, matrix = Canvas(self.reference), self.reference.matrix
+        tensors = dict(canvas.arrays)
         if self._reduction.acc is not AccForm.NONE:
             count = matrix.rows if self._reduction.acc is AccForm.ARRAY else 1
             tensors[ACC] = aligned_empty((count,), self._reduction.acc_dtype)
         schedule = self._executable.program.plan.schedule
-        for number, probe in enumerate(probes.Probes(self.reference, schedule)):
+        for number, probe in enumerate(probes.probes_for(self.reference, schedule)):
             canvas.draw(probe)
             if ACC in tensors:
                 _repeat_into(tensors[ACC], probe.acc)
             self._executable.load(tensors, _POISONS[number % 2])
-            self._check(self._answers(probe, canvas, tensors), f"the probe '{probe.name}'")
+            answers = self._answers(probe, canvas, tensors)
+            self._check(answers, tensors, f"the probe '{probe.name}'")
             self._executable.unload()
         self._executable.device.probed.add(self._key)
         self._passes.write(self._key, b"")
 
-    def check_input(self, tensors: Mapping[str, Array]) -> None:
-        """Runs on the loaded tensors, then poisons again for the timed runs."""
-        outputs = self._check(self.reference.answers(tensors), "the job's input")
+    def check_input(self, tensors: Mapping[str, Array], answers: Answers | None = None) -> None:
+        """Runs on the loaded tensors, then poisons again for the timed runs.
+
+        To check several binaries, pass one list of `answers` from a reference as deep as any.
+        """
+        answers = self.reference.answers(tensors) if answers is None else answers
+        outputs = self._check(answers, tensors, "the job's input")
         self._checksums = _checksums(outputs)
         self._executable.poison(_POISONS[1])
 
@@ -77,27 +82,45 @@ class Verifier:
 
     def _answers(self, probe: Probe, canvas: Canvas, tensors: Mapping[str, Array]) -> Answers:
         reference = self._exact_reference if probe.exact else self.reference
-        if isinstance(probe, Dense):
+        if not isinstance(probe, Planted):
             return reference.answers(tensors)
-        bands = canvas.essentials(probe)
-        return ((rows, reference.fold(rows, blocks, tensors.get(ACC))) for rows, blocks in bands)
+        if self._reduction.kind.finds_index or self._reduction.acc is AccForm.ARRAY:
+            bands = canvas.bands(probe)
+            return ((r, reference.fold(r, canvas.essentials(probe, r), tensors)) for r in bands)
+        # Wherever the elements were planted, every row and every turn has the same answer.
+        blocks = canvas.essentials(probe, range(1))
+        key = (probe.name, blocks[0].repeats, len(blocks), probe.acc[:1].tobytes(), probe.exact)
+        if key not in self._planted:
+            self._planted[key] = reference.fold(range(1), blocks, tensors)
+        return ((rows, self._planted[key]) for rows in reference.matrix.row_bands(1))
 
-    def _check(self, answers: Answers, data: str) -> Mapping[str, Array]:
+    def _check(
+        self, answers: Answers, tensors: Mapping[str, Array], data: str
+    ) -> Mapping[str, Array]:
         self._executable.launch()
-        outputs = self._executable.read()
-        holders = self.reference.holders
-        table = holders.table(outputs[OUTPUT])
+        outputs, holders = self._executable.read(), self.reference.holders
+        tables = {name: holders.table(output) for name, output in outputs.items()}
 
-        def wrong(holder: int, row: int, reason: str) -> JobFailedError:
-            found = f"{holders.name(holder, row)} is {show(table[holder, row])}"
+        def wrong(holder: int, row: int, reason: str, name: str = OUTPUT) -> JobFailedError:
+            found = f"{holders.name(holder, row, name)} is {show(tables[name][holder, row])}"
             message = f"wrong result on {data}: {found}, but {reason}"
             return JobFailedError(Failure.WRONG_RESULT, message)
 
-        for rows, answer in answers:
-            right = answer.accepts(table[:, rows.start : rows.stop])
+        def judge(name: str, rows: range, answer: Judge) -> None:
+            right = answer.accepts(tables[name][:, rows.start : rows.stop])
             if not right.all():
                 holder, row = first_wrong(right, rows.start)
-                raise wrong(holder, row, f"should be {answer.describe(row - rows.start)}")
+                reason = f"should be {answer.describe(row - rows.start)}"
+                if example := self.reference.broken_law(tensors, row):
+                    reason += f"; combine depends on the order of folding: {example}"
+                raise wrong(holder, row, reason, name)
+
+        table = tables[OUTPUT]
+        for rows, expected in answers:
+            judge(OUTPUT, rows, expected.output)
+            extras = expected.extras(table[:, rows.start : rows.stop])
+            for name in list(tables)[1:]:
+                judge(name, rows, extras[name])
         # A float sum has many right values, but the threads of a group must share one.
         if len(table) > 1 and not (same := Exact(table[0]).accepts(table)).all():
             holder, row = first_wrong(same)

@@ -42,8 +42,8 @@ def check_expectation(
             for band in bands:
                 yield band, same(band) | near(band, expect.atol, expect.rtol)
             return
-        for rows, answer in reference.answers(tensors):
-            band = slice(rows.start, rows.stop)
+        for rows, expected in reference.in_any_order().answers(tensors):
+            band, answer = slice(rows.start, rows.stop), expected.output
             right = same(band)
             if isinstance(answer, Bounded) and dtype.is_float:
                 # The output and the expected value were each rounded to the output's type.

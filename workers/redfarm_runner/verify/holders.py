@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from redfarm_model.reduction import Reduction
+from redfarm_model.reduction import OUTPUT, Reduction
 from redfarm_proto.arrays import Array
 from redfarm_runner.verify.answers import element_name
 
@@ -18,12 +18,12 @@ class Holders:
             return output.reshape(1, -1)
         return output.reshape(self._grouped).swapaxes(0, 1).reshape(self._grouped[1], -1)
 
-    def name(self, holder: int, row: int) -> str:
+    def name(self, holder: int, row: int, output: str = OUTPUT) -> str:
         if self._grouped is None:
-            return element_name(row, self._shape)
+            return element_name(row, self._shape, output)
         _, size, stride, length = self._grouped
         group, within = divmod(row, stride * length)
-        return element_name((group * size + holder) * stride * length + within, self._shape)
+        return element_name((group * size + holder) * stride * length + within, self._shape, output)
 
 
 def first_wrong(right: Array, start: int = 0) -> tuple[int, int]:

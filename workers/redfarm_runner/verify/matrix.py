@@ -1,6 +1,6 @@
 """A tensor seen as a matrix, with a row for each output and a column for each folded element."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby, product
 from math import prod
@@ -21,18 +21,34 @@ class Block:
     columns: range
     index: tuple[slice, ...]
 
+    @property
+    def size(self) -> int:
+        return len(self.rows) * len(self.columns)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(at.stop - at.start for at in self.index)
+
 
 class Matrix:
     """Rows and columns are numbered row-major over the kept and the reduced axes."""
 
-    def __init__(self, shape: tuple[int, ...], axes: tuple[int, ...]) -> None:
-        roles = [(axis in axes, size) for axis, size in enumerate(shape) if size != 1]
-        groups = groupby(roles, key=lambda role: role[0])
-        dims = [(reduced, prod(size for _, size in sizes)) for reduced, sizes in groups]
-        dims = dims or [(True, 1)]
-        self._shape = [size for _, size in dims]
-        self._kept = [d for d, (reduced, _) in enumerate(dims) if not reduced]
-        self._reduced = [d for d, (reduced, _) in enumerate(dims) if reduced]
+    def __init__(
+        self, shape: tuple[int, ...], axes: tuple[int, ...], inputs: Mapping[str, tuple[int, ...]]
+    ) -> None:
+        """`inputs` has shapes of the same rank, which broadcast to `shape`."""
+
+        def role(axis: int) -> tuple[bool, ...]:
+            return axis in axes, *(own[axis] != 1 for own in inputs.values())
+
+        groups = groupby((axis for axis, size in enumerate(shape) if size != 1), key=role)
+        dims = [list(group) for _, group in groups] or [[]]
+        self._shape = [prod(shape[axis] for axis in dim) for dim in dims]
+        self._inputs = {
+            name: [prod(own[axis] for axis in dim) for dim in dims] for name, own in inputs.items()
+        }
+        self._kept = [d for d, dim in enumerate(dims) if dim and dim[0] not in axes]
+        self._reduced = [d for d in range(len(dims)) if d not in self._kept]
         self.rows = prod(self._shape[d] for d in self._kept)
         self.columns = prod(self._shape[d] for d in self._reduced)
         # Blocks fill from the innermost dimension, so their rows and columns are consecutive.
@@ -45,9 +61,20 @@ class Matrix:
         for rows, kept in self._spans(self._kept):
             yield rows, self._blocks(rows, kept)
 
-    def read(self, array: Array, block: Block) -> Array:
+    def row_bands(self, width: int) -> Iterator[range]:
+        """Ranges of rows that make a block with this many columns."""
+        height = max(1, BLOCK_ELEMENTS // width)
+        return (range(at, min(at + height, self.rows)) for at in range(0, self.rows, height))
+
+    def part(self, name: str, array: Array, block: Block) -> Array:
+        """A view of what the block reads of an input. It broadcasts to the block's shape."""
+        sizes = self._inputs[name]
+        index = (at if n > 1 else slice(1) for at, n in zip(block.index, sizes, strict=True))
+        return array.reshape(sizes)[tuple(index)]
+
+    def arranged(self, block: Block, part: Array) -> Array:
         """The block as a 2-D array, whose contiguous dimension is not a short one."""
-        part = array.reshape(self._shape)[block.index]
+        part = np.broadcast_to(part, block.shape)
         rows, columns = len(block.rows), len(block.columns)
         is_long = part.shape[-1] >= _LONG_LOOP
         if part.ndim - 1 in self._reduced if is_long else columns >= rows:
@@ -60,9 +87,12 @@ class Matrix:
         part = array.reshape(self._shape)[block.index].transpose(self._kept + self._reduced)
         part[...] = values.reshape(part.shape)
 
-    def offsets(self, rows: Array, columns: Array) -> Array:
-        """The row-major positions in the tensor; the two arguments broadcast."""
-        offsets: Array = self._offsets(rows, self._kept) + self._offsets(columns, self._reduced)
+    def offsets(self, rows: Array, columns: Array, name: str) -> Array:
+        """The row-major positions in an input; `rows` and `columns` broadcast."""
+        sizes = self._inputs[name]
+        offsets: Array = self._offsets(rows, self._kept, sizes) + self._offsets(
+            columns, self._reduced, sizes
+        )
         return offsets
 
     def column_at(self, offset: int) -> int:
@@ -72,11 +102,12 @@ class Matrix:
             column = column * size + offset // prod(self._shape[d + 1 :]) % size
         return column
 
-    def _offsets(self, numbers: Array, dims: list[int]) -> Array:
+    def _offsets(self, numbers: Array, dims: list[int], sizes: list[int]) -> Array:
         offsets = np.zeros_like(numbers)
         for d in reversed(dims):
             numbers, index = (numbers, numbers) if d == dims[0] else divmod(numbers, self._shape[d])
-            offsets += index * prod(self._shape[d + 1 :])
+            if sizes[d] > 1:
+                offsets += index * prod(sizes[d + 1 :])
         return offsets
 
     def _blocks(self, rows: range, kept: dict[int, slice]) -> Iterator[Block]:

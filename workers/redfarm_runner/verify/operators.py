@@ -2,19 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from redfarm_model.dtypes import DType
+from redfarm_model.kinds import Kind
 from redfarm_proto.arrays import Array, numpy_dtype
 from redfarm_runner.convert import convert
-from redfarm_runner.verify.answers import Answer, Exact
-
-
-class Operator(Protocol):
-    def fold(self, rows: int, blocks: Iterable[Array]) -> Answer:
-        """Folds each row of the 2-D blocks, which stand side by side. There may be none."""
+from redfarm_runner.verify.answers import Exact
+from redfarm_runner.verify.terms import Terms
 
 
 @dataclass(frozen=True)
@@ -26,13 +22,34 @@ class IntegerFold:
     dtype: DType
     reading: DType
 
-    def fold(self, rows: int, blocks: Iterable[Array]) -> Exact:
+    def fold(self, rows: int, blocks: Iterable[Terms]) -> Exact:
         reading = numpy_dtype(self.reading)
         result = np.full(rows, self.identity, reading)
         for block in blocks:
-            folded = self.ufunc.reduce(block.view(reading), axis=1, dtype=reading)
-            self.ufunc(result, folded, out=result)
+            folded = self.ufunc.reduce(block.exact.view(reading), axis=1, dtype=reading)
+            for bit in range(block.repeats.bit_length()):
+                folded = self.ufunc(folded, folded) if bit else folded
+                if block.repeats >> bit & 1:
+                    self.ufunc(result, folded, out=result)
         return Exact(result.view(numpy_dtype(self.dtype)))
+
+
+def integer_fold(kind: Kind, dtype: DType) -> IntegerFold:
+    signed, unsigned = dtype.signed, dtype.unsigned
+    all_ones = 1 if dtype is DType.BOOL else unsigned.integer_range[-1]
+    folds: dict[Kind, tuple[np.ufunc, int, DType]] = {
+        Kind.ADD: (np.add, 0, unsigned),
+        Kind.MUL: (np.multiply, 1, unsigned),
+        Kind.AND: (np.bitwise_and, all_ones, unsigned),
+        Kind.OR: (np.bitwise_or, 0, unsigned),
+        Kind.XOR: (np.bitwise_xor, 0, unsigned),
+        Kind.MINSI: (np.minimum, signed.integer_range[-1], signed),
+        Kind.MAXSI: (np.maximum, signed.integer_range[0], signed),
+        Kind.MINUI: (np.minimum, all_ones, unsigned),
+        Kind.MAXUI: (np.maximum, 0, unsigned),
+    }
+    ufunc, identity, reading = folds[kind]
+    return IntegerFold(ufunc, identity, dtype, reading)
 
 
 @dataclass(frozen=True)
@@ -41,11 +58,11 @@ class FloatExtreme:
     largest: bool
     ignores_nan: bool
 
-    def fold(self, rows: int, blocks: Iterable[Array]) -> Exact:
+    def fold(self, rows: int, blocks: Iterable[Terms]) -> Exact:
         loser = -np.inf if self.largest else np.inf
         best = np.full(rows, np.nan if self.ignores_nan else loser, numpy_dtype(self.dtype.widened))
         for block in blocks:
-            candidate = self._best(convert(block, self.dtype.widened), loser)
+            candidate = self._best(convert(block.exact, self.dtype.widened), loser)
             best = self._best(np.array([best, candidate]).T, loser)
         return Exact(convert(best, self.dtype))
 

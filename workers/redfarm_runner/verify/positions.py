@@ -22,6 +22,9 @@ class Positions:
         while gcd(self._stride, self._count) != 1:
             self._stride += 2
 
+    def first(self) -> Columns:
+        return lambda rows: np.array([[0]])
+
     def last(self) -> Columns:
         return lambda rows: np.array([[self._count - 1]])
 
@@ -36,7 +39,7 @@ class Positions:
         on_edges = min(self.edges.size, (turns - 2) * 2 // 3)
         return [
             self.last(),
-            lambda rows: np.array([[0]]),
+            self.first(),
             *(self.edge(turn + 1) for turn in range(on_edges)),
             *(self._scattered(turn * self._rows, 1, 1) for turn in range(turns - 2 - on_edges)),
         ]
@@ -51,6 +54,16 @@ class Positions:
             return [self._scattered(at, min(width, self._count - at), 0) for at in starts]
         step = width * turns
         return [self._scattered(turn * width, width, step) for turn in range(turns)]
+
+    def twins(self, turn: int) -> Columns:
+        """Two columns a row, a power of two apart, so that they meet at each stage in turn."""
+        start, distances = self._scattered(turn * self._rows, 1, 1), (self._count - 1).bit_length()
+
+        def columns(rows: Array) -> Array:
+            first = start(rows)
+            return np.hstack([first, (first + (1 << (rows + turn) % distances)) % self._count])
+
+        return columns
 
     def _rotated(self, turn: int) -> Columns:
         return lambda rows: (rows + turn) % self._count

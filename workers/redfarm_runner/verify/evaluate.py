@@ -1,0 +1,66 @@
+"""A map or a combiner, evaluated on arrays that broadcast."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from redfarm_model.dtypes import DType
+from redfarm_model.expressions.steps import Expression, Op, Step
+from redfarm_proto.arrays import Array, numpy_dtype
+from redfarm_runner.verify.span_steps import apply_to_spans, flushed, is_approximate
+from redfarm_runner.verify.spans import Span, Values, converted, span_of
+from redfarm_runner.verify.steps import EXACT
+
+
+class Evaluator:
+    """Gives what a device may compute: an array while every device agrees, and then a Span."""
+
+    def __init__(self, expression: Expression, flushes: bool = False) -> None:
+        self._steps, self._flushes = expression.steps, flushes
+        self.is_exact = not any(is_approximate(s) or self._may_flush(s) for s in self._steps)
+        self._last_use = {at: n for n, step in enumerate(self._steps) for at in step.operands}
+        self._constants = {
+            step: np.array([step.number], numpy_dtype(step.dtype))
+            for step in self._steps
+            if step.op is Op.CONSTANT
+        }
+
+    def __call__(self, inputs: Mapping[str, Array]) -> Values:
+        held: dict[int, Values] = {}
+        with np.errstate(all="ignore"):
+            for number, step in enumerate(self._steps):
+                result = self._apply(step, [held[at] for at in step.operands], inputs)
+                held[number] = flushed(span_of(result)) if self._may_flush(step) else result
+                for at in step.operands:  # a long expression must not keep every temporary
+                    if self._last_use[at] == number:
+                        held.pop(at, None)
+        return held[len(self._steps) - 1]
+
+    def in_precision(self, real: np.dtype[np.generic], inputs: Mapping[str, Array]) -> Array:
+        """The result if every float were of the type `real`, as NumPy rounds it."""
+        held: dict[int, Array] = {}
+        for number, step in enumerate(self._steps):
+            dtype = real if step.dtype.is_float else numpy_dtype(step.dtype)
+            operands = [held[at] for at in step.operands]
+            if step.op is Op.INPUT:
+                operands = [inputs[step.text]]
+            elif step.op is Op.CONSTANT:
+                operands = [self._constants[step]]
+            result = EXACT[step.op](*operands) if step.op in EXACT else operands[0]
+            held[number] = result.astype(dtype, copy=False)
+            for at in step.operands:
+                if self._last_use[at] == number:
+                    held.pop(at, None)
+        return held[len(self._steps) - 1]
+
+    def _apply(self, step: Step, operands: list[Values], inputs: Mapping[str, Array]) -> Values:
+        if step.op is Op.CONSTANT:
+            return self._constants[step]
+        if step.op in (Op.INPUT, Op.CAST):
+            return converted(operands[0] if operands else inputs[step.text], step.dtype)
+        if is_approximate(step) or any(isinstance(operand, Span) for operand in operands):
+            return apply_to_spans(step, *map(span_of, operands))
+        return EXACT[step.op](*operands)
+
+    def _may_flush(self, step: Step) -> bool:
+        return self._flushes and step.dtype is DType.F32
