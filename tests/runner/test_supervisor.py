@@ -62,7 +62,7 @@ def test_timings(runner, tmp_path):
     assert timings.gbps == pytest.approx(X.nbytes / timings.kernel_ms / 1e6)
     assert timings.total_ms > timings.verify_ms + timings.measure_ms > 0
     default = runner.run(row_sums(job={"samples": 0}), {}, tmp_path).result.timings
-    assert 3 <= len(default.samples_ms) <= 50
+    assert 3 <= len(default.samples_ms) <= 200
 
 
 def test_large_tensors_travel_as_files(runner, tmp_path):

@@ -7,6 +7,7 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyopencl as cl
 
@@ -18,10 +19,17 @@ from redfarm_proto.v1.runner_pb2 import (
     RunnerCommand,
     RunnerReply,
     RunProgress,
+    TaskStep,
 )
 from redfarm_runner.describe import describe_devices
 from redfarm_runner.device import OpenDevice
 from redfarm_runner.drivers import only_driver
+
+if TYPE_CHECKING:
+    from redfarm_runner.tasks import Bench
+
+_IDLE_SECONDS = 20.0
+"""A search that sends no task for so long has ended on another device, or been cancelled."""
 
 
 class Server:
@@ -30,9 +38,12 @@ class Server:
     def __init__(self, connection: Connection, library: str) -> None:
         self._connection = connection
         self._library = library
+        self._bench: Bench | None = None
 
     def serve(self) -> None:
         while True:
+            if self._bench and not self._connection.poll(_IDLE_SECONDS):
+                self._bench = None
             try:
                 command = RunnerCommand.FromString(self._connection.recv_bytes())
             except EOFError:
@@ -61,12 +72,21 @@ class Server:
         from redfarm_runner.job import run_job  # listing devices need not wait for the compiler
 
         files = {digest: Path(os.fsdecode(path)) for digest, path in run.files.items()}
+        if run.HasField("task"):
+            from redfarm_runner.tasks import Bench
+
+            self._bench = self._bench or Bench(self._device, self._step)
+            return RunnerReply(report=self._bench.run(run.request, files, run.task))
+        self._bench = None
         output_dir = Path(os.fsdecode(run.output_dir))
         outcome = run_job(self._device, run.request, files, output_dir, report=self._report)
         return RunnerReply(outcome=outcome)
 
     def _report(self, phase: str, made: Result) -> None:
         self._send(RunnerReply(progress=RunProgress(phase=phase, made=made)))
+
+    def _step(self, step: TaskStep) -> None:
+        self._send(RunnerReply(step=step))
 
     def _send(self, reply: RunnerReply) -> None:
         self._connection.send_bytes(reply.SerializeToString())

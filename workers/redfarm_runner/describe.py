@@ -53,6 +53,19 @@ def describe(device: cl.Device, index: int) -> FoundDevice:
     return FoundDevice(device=described, index=index, identity=identity)
 
 
+def physical_id(device: cl.Device) -> str:
+    """The same for every runtime that drives one piece of hardware on this host."""
+    if _type_of(device) == "cpu":
+        return "cpu"
+    with suppress(cl.Error):
+        if "cl_nv_device_attribute_query" in device.extensions:
+            return f"pci-{device.pci_bus_id_nv}"
+        if "cl_amd_device_attribute_query" in device.extensions:
+            return f"pci-{device.topology_amd.bus & 0xFF}"
+    # Cards that cannot be told apart take turns, which is slower but never wrong.
+    return f"vendor-{device.vendor_id:x}"
+
+
 def _type_of(device: cl.Device) -> str:
     if device.type & cl.device_type.CPU:
         return "cpu"

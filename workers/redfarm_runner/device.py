@@ -12,14 +12,15 @@ import pyopencl as cl
 # pyopencl's public Program adds build options of its own, and a cache of pickles.
 from pyopencl._cl import _Program as ClProgram
 
-from redfarm_model.program import Program
+from redfarm_model.program import Launch
 from redfarm_proto.routing import NoDeviceError
 from redfarm_proto.v1.job_pb2 import Failure
 from redfarm_proto.v1.runner_pb2 import FoundDevice, Trials
 from redfarm_runner.cache import DiskCache, key_of
-from redfarm_runner.describe import describe, loaded_devices
+from redfarm_runner.describe import describe, loaded_devices, physical_id
 from redfarm_runner.discovery import locate
 from redfarm_runner.drivers import only_driver
+from redfarm_runner.exclusion import DeviceLock
 from redfarm_runner.failures import JobFailedError
 from redfarm_runner.targets import qualified_device, target_of
 
@@ -42,7 +43,7 @@ class OpenDevice:
                 f"{found.device.id} is gone, or this process has already loaded another driver"
             )
         self._device = listed[0]
-        self._identity = found.identity
+        self.identity = found.identity
         self._binaries: dict[str, Binary] = {}
         self._stored = DiskCache("binaries")
         # Asked for a binary, PoCL generates code for any work-group size, and at the first launch
@@ -53,19 +54,23 @@ class OpenDevice:
         self.shares_memory = found.device.type == "cpu"
         self.probed: set[str] = set()
         """Keys of the binaries that have passed their probes."""
+        self.lock = DeviceLock(physical_id(self._device))
+        self.cache_bytes = self._device.global_mem_cache_size
+        self.limit: tuple[float, float] | None = None
+        """Its speed at a streaming read in GB/s, and when that was measured."""
         # Intel's runtime needs the Context object to live as long as its queue.
         self.context = cl.Context(listed)
         self.queue = cl.CommandQueue(
             self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
 
-    def build(self, program: Program) -> Binary:
+    def build(self, source: str, options: Sequence[str]) -> Binary:
         """From memory, else from disk, else from the source."""
-        key = key_of(self._identity, program.source, program.build_options)
+        key = key_of(self.identity, source, tuple(options))
         binary = (
             self._binaries.pop(key, None)
-            or self._load(key, program.build_options)
-            or self._build_and_store(key, program)
+            or self._load(key, options)
+            or self._build_and_store(key, source, options)
         )
         self._binaries[key] = replace(binary, cached=True)
         if len(self._binaries) > BINARIES_IN_MEMORY:
@@ -84,6 +89,20 @@ class OpenDevice:
             message = f"the driver could not build the kernel: {cause}"
             raise JobFailedError(Failure.BUILD_FAILED, message, log) from None
 
+    def run(self, kernels: Sequence[cl.Kernel], launches: Sequence[Launch]) -> float:
+        """Returns the milliseconds from the first launch's start to the last one's end."""
+        try:
+            events = [
+                cl.enqueue_nd_range_kernel(self.queue, kernel, (at.global_size,), (at.local_size,))
+                for kernel, at in zip(kernels, launches, strict=True)
+            ]
+        finally:
+            self.queue.finish()  # even after an error, no kernel may outlive its memory
+        if not events:
+            return 0.0
+        cl.wait_for_events(events)  # raises if one of them failed
+        return (events[-1].profile.end - events[0].profile.start) / 1e6
+
     def _load(self, key: str, options: Sequence[str]) -> Binary | None:
         if self._stores_binaries and (data := self._stored.read(key)):
             with suppress(cl.Error):
@@ -91,8 +110,8 @@ class OpenDevice:
                 return Binary(program, hashlib.sha256(data).hexdigest(), cached=True)
         return None
 
-    def _build_and_store(self, key: str, program: Program) -> Binary:
-        built = self.compile(program.source, program.build_options)
+    def _build_and_store(self, key: str, source: str, options: Sequence[str]) -> Binary:
+        built = self.compile(source, options)
         if not self._stores_binaries:
             return Binary(built, key, cached=False)
         data = cast(list[bytes], built.get_info(cl.program_info.BINARIES))[0]

@@ -20,7 +20,7 @@ class Executable:
 
     def __init__(self, device: OpenDevice, reduction: Reduction, program: Program) -> None:
         self.device, self.reduction, self.program = device, reduction, program
-        self.binary = device.build(program)
+        self.binary = device.build(program.source, program.build_options)
         self._kernels = [cl.Kernel(self.binary.program, each.kernel) for each in program.launches]
         self._outputs = {t.name: aligned_empty(t.shape, t.dtype) for t in reduction.outputs}
         self._memory: dict[str, cl.Buffer] = {}
@@ -31,14 +31,21 @@ class Executable:
             elif buffer.role is Role.OUTPUT:
                 self._written.append((buffer, _window(buffer, self._outputs[buffer.tensor])))
 
-    def load(self, tensors: Mapping[str, Array], poison: int = 0xFF) -> None:
+    def load(
+        self, tensors: Mapping[str, Array], poison: int = 0xFF, beside: "Executable | None" = None
+    ) -> None:
         """Takes the inputs by name, and `acc`. Fills outputs and scratch with the byte `poison`.
 
         A CPU device reads aligned arrays in place, so leave them unchanged until the next load.
+        `beside` has these tensors loaded already, and shares the buffers that fit.
         """
         self.unload()
         for buffer in self.program.buffers:
-            if buffer.role in (Role.INPUT, Role.ACC):
+            if buffer.role not in (Role.INPUT, Role.ACC):
+                continue
+            if beside and buffer in beside.program.buffers:
+                self._memory[buffer.name] = beside._memory[buffer.name]
+            else:
                 host = _window(buffer, tensors[ACC if buffer.role is Role.ACC else buffer.tensor])
                 self._memory[buffer.name] = self._allocate(host, cl.mem_flags.READ_ONLY)
         self.poison(poison)
@@ -63,18 +70,7 @@ class Executable:
 
     def launch(self) -> float:
         """Runs every launch. Returns the milliseconds from the first's start to the last's end."""
-        queue = self.device.queue
-        try:
-            events = [
-                cl.enqueue_nd_range_kernel(queue, kernel, (each.global_size,), (each.local_size,))
-                for kernel, each in zip(self._kernels, self.program.launches, strict=True)
-            ]
-        finally:
-            queue.finish()  # even after an error, no kernel may outlive the memory that it uses
-        if not events:
-            return 0.0
-        cl.wait_for_events(events)  # raises if one of them failed
-        return (events[-1].profile.end - events[0].profile.start) / 1e6
+        return self.device.run(self._kernels, self.program.launches)
 
     def read(self) -> dict[str, Array]:
         """The outputs by name. The next load, poison or launch overwrites them."""

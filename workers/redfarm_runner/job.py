@@ -1,6 +1,5 @@
 """One job, from its request to its outcome, on a device that is open in this process."""
 
-import os
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -17,18 +16,16 @@ from redfarm_model.program import Program
 from redfarm_model.reduction import OUTPUT, Reduction
 from redfarm_model.schedule import Schedule
 from redfarm_model.target import Target
-from redfarm_proto.arrays import Array, array_from, bytes_of, dtype_of, inline_tensor
 from redfarm_proto.kernels import kernel_message
 from redfarm_proto.routing import NoDeviceError, capable_devices
 from redfarm_proto.specs import read_spec
-from redfarm_proto.tensors import INLINE_BYTES, digest_of
 from redfarm_proto.v1.job_pb2 import Failure, JobRequest, Outcome, Result
-from redfarm_proto.v1.spec_pb2 import Input, Spec, Tensor
 from redfarm_runner.device import OpenDevice
-from redfarm_runner.executable import ACC, Executable
-from redfarm_runner.failures import JobFailedError, partial_output
-from redfarm_runner.generate import generate
-from redfarm_runner.memory import mapped_tensor
+from redfarm_runner.executable import Executable
+from redfarm_runner.failures import JobFailedError
+from redfarm_runner.limit import evictor, limit_gbps
+from redfarm_runner.noise import quartiles
+from redfarm_runner.tensors import array_of, input_arrays, output_tensor
 from redfarm_runner.timing import measure
 from redfarm_runner.verify.checks import Verifier
 from redfarm_runner.verify.expect import check_expectation
@@ -53,7 +50,7 @@ def run_job(
     try:
         job.run(lower, output_dir)
     except Exception as error:
-        failure = _failure_of(error)
+        failure = failure_of(error)
     job.result.timings.total_ms = (time.perf_counter() - started) * 1e3
     return Outcome(result=job.result, failure=failure)
 
@@ -81,26 +78,35 @@ class _Job:
             with self._phase("verify"):
                 verifier.run_probes()
         with self._phase("input"):
-            tensors = self._inputs(spec, reduction)
+            tensors = input_arrays(spec, reduction, self._files)
             executable.load(tensors, verifier.poison)
         if not request.skip_verify:
             with self._phase("verify"):
                 verifier.check_input(tensors)
         with self._phase("measure"):
-            timings.samples_ms.extend(measure(executable.launch, request.samples))
-            timings.kernel_ms = median(timings.samples_ms)
-            if timings.kernel_ms:
-                read = sum(tensor.nbytes for tensor in reduction.read_inputs)
-                timings.gbps = read / timings.kernel_ms / 1e6
+            self._measure(executable)
         outputs = executable.read()
         if not request.skip_verify:
             verifier.check_unchanged(outputs)
             self.result.verified = True
         for name, output in outputs.items():
-            self.result.outputs[name].CopyFrom(_output_tensor(output, output_dir))
+            self.result.outputs[name].CopyFrom(output_tensor(output, output_dir))
         if spec.HasField("expect"):
-            wanted = self._array(spec.expect.output)
+            wanted = array_of(spec.expect.output, self._files)
             check_expectation(spec.expect, wanted, outputs[OUTPUT], verifier.reference, tensors)
+
+    def _measure(self, executable: Executable) -> None:
+        device, request, timings = self._device, self._request, self.result.timings
+        timings.limit_gbps, timings.cold_cache = limit_gbps(device), request.cold_cache
+        evict = evictor(device) if request.cold_cache else None
+        samples = measure(executable.launch, device.lock, request.samples, evict)
+        timings.samples_ms.extend(samples)
+        timings.kernel_ms, (timings.q1_ms, timings.q3_ms) = median(samples), quartiles(samples)
+        if timings.kernel_ms:
+            read = sum(tensor.nbytes for tensor in executable.reduction.read_inputs)
+            timings.gbps = read / timings.kernel_ms / 1e6
+        if timings.limit_gbps:
+            timings.limit_fraction = timings.gbps / timings.limit_gbps
 
     @contextmanager
     def _phase(self, name: str, made: Result | None = None) -> Iterator[None]:
@@ -111,40 +117,8 @@ class _Job:
         finally:
             setattr(timings, field, getattr(timings, field) + (time.perf_counter() - started) * 1e3)
 
-    def _inputs(self, spec: Spec, reduction: Reduction) -> dict[str, Array]:
-        tensors = {ACC: self._array(spec.acc)} if spec.HasField("acc") else {}
-        for tensor in reduction.read_inputs:
-            given = spec.inputs.get(tensor.name, Input())
-            tensors[tensor.name] = (
-                self._array(given.tensor)
-                if given.HasField("tensor")
-                else generate(tensor, reduction, given.generator.distribution, given.generator.seed)
-            )
-        return tensors
 
-    def _array(self, tensor: Tensor) -> Array:
-        if not tensor.digest:
-            return array_from(tensor)
-        if tensor.digest not in self._files:
-            raise JobFailedError(Failure.RUN_FAILED, f"tensor {tensor.digest[:12]} is missing")
-        return mapped_tensor(tensor, self._files[tensor.digest])
-
-
-def _output_tensor(output: Array, output_dir: Path) -> Tensor:
-    if output.nbytes <= INLINE_BYTES:
-        return inline_tensor(output)
-    data = bytes_of(output)
-    digest, partial = digest_of(data), partial_output(output_dir, os.getpid())
-    output_dir.mkdir(parents=True, exist_ok=True)
-    try:
-        partial.write_bytes(data)
-        partial.replace(output_dir / digest)
-    finally:
-        partial.unlink(missing_ok=True)
-    return Tensor(dtype=dtype_of(output.dtype), shape=output.shape, digest=digest)
-
-
-def _failure_of(error: Exception) -> Failure:
+def failure_of(error: Exception) -> Failure:
     text = str(error).partition("\n")[0]
     if isinstance(error, JobFailedError):
         return error.failure

@@ -1,5 +1,7 @@
 """What a search's state says: who leads, who may win, and how far it has come."""
 
+from math import sqrt
+
 from redfarm_proto.v1.job_pb2 import Candidate, Tuning
 from redfarm_proto.v1.tuning_pb2 import SearchState
 from redfarm_runner.noise import median_bounds
@@ -45,8 +47,8 @@ def ranking(state: SearchState) -> list[int]:
 
     def merit(at: int) -> float:
         if at == state.baseline:
-            return LEAST_GAIN**0.5
-        return median_bounds(state.trials[at].ratios or [0], sigmas=1.5)[0]
+            return sqrt(LEAST_GAIN)
+        return median_bounds(state.trials[at].ratios or [0.0], sigmas=1.5)[0]
 
     working = [at for at, tried in enumerate(state.trials) if works(tried)]
     return sorted(working, key=merit, reverse=True)

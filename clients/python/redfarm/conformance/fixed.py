@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle
 
-from redfarm.conformance.random_specs import Fields
+from redfarm.conformance.random_operators import Fields
 from redfarm.conformance.tables import TABLES, Table
 from redfarm_model.target import Target
 

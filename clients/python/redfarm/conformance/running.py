@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import cycle
 
-from redfarm.conformance.random_specs import Fields
+from redfarm.conformance.random_operators import Fields
 from redfarm.errors import JobError, UnavailableError
 from redfarm.farm import Farm, Job
 

@@ -1,0 +1,50 @@
+"""A job's tensors as arrays, and its outputs as tensors."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from redfarm_model.reduction import Reduction
+from redfarm_proto.arrays import Array, array_from, bytes_of, dtype_of, inline_tensor
+from redfarm_proto.tensors import INLINE_BYTES, digest_of
+from redfarm_proto.v1.job_pb2 import Failure
+from redfarm_proto.v1.spec_pb2 import Input, Spec, Tensor
+from redfarm_runner.executable import ACC
+from redfarm_runner.failures import JobFailedError, partial_output
+from redfarm_runner.generate import generate
+from redfarm_runner.memory import mapped_tensor
+
+
+def input_arrays(spec: Spec, reduction: Reduction, files: Mapping[str, Path]) -> dict[str, Array]:
+    """The inputs by name, and `acc`."""
+    tensors = {ACC: array_of(spec.acc, files)} if spec.HasField("acc") else {}
+    for tensor in reduction.read_inputs:
+        given = spec.inputs.get(tensor.name, Input())
+        tensors[tensor.name] = (
+            array_of(given.tensor, files)
+            if given.HasField("tensor")
+            else generate(tensor, reduction, given.generator.distribution, given.generator.seed)
+        )
+    return tensors
+
+
+def array_of(tensor: Tensor, files: Mapping[str, Path]) -> Array:
+    if not tensor.digest:
+        return array_from(tensor)
+    if tensor.digest not in files:
+        raise JobFailedError(Failure.RUN_FAILED, f"tensor {tensor.digest[:12]} is missing")
+    return mapped_tensor(tensor, files[tensor.digest])
+
+
+def output_tensor(output: Array, output_dir: Path) -> Tensor:
+    if output.nbytes <= INLINE_BYTES:
+        return inline_tensor(output)
+    data = bytes_of(output)
+    digest, partial = digest_of(data), partial_output(output_dir, os.getpid())
+    output_dir.mkdir(parents=True, exist_ok=True)
+    try:
+        partial.write_bytes(data)
+        partial.replace(output_dir / digest)
+    finally:
+        partial.unlink(missing_ok=True)
+    return Tensor(dtype=dtype_of(output.dtype), shape=output.shape, digest=digest)
