@@ -1,0 +1,1 @@
+"""redfarm against the memory limit and against its peers. See docs/performance.md."""

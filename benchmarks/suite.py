@@ -1,0 +1,151 @@
+"""The rows of the benchmark, their data and their right answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from redfarm_model.dtypes import DType
+from redfarm_proto.arrays import Array
+from redfarm_runner.memory import aligned_empty
+
+CPU_MIB, GPU_MIB = 256, 1024
+FULL_SUM = "all"
+F32_SUM_ERROR = 1e-5
+_PIECE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Row:
+    key: str
+    operation: str
+    """A kind, or 'squares' for the sum of squares."""
+    dtype: DType
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    ordinary: str = ""
+    """For a portable sum, the row that it is compared with. Such a row is outside the means."""
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def kept(self) -> tuple[int, ...]:
+        return tuple(axis for axis in range(len(self.shape)) if axis not in self.axes)
+
+    @property
+    def is_f32_sum(self) -> bool:
+        return (self.operation, self.dtype) == ("add", DType.F32)
+
+    @property
+    def title(self) -> str:
+        what = {"squares": "sum of squares"}.get(self.operation, self.operation)
+        what += " into i32" * (self.dtype is DType.I8) + ", portable" * bool(self.ordinary)
+        axes = f"{'axes' if self.axes[1:] else 'axis'} {','.join(map(str, self.axes))}"
+        return (
+            f"{self.dtype} {what}, {'x'.join(map(str, self.shape))} {axes if self.kept else 'all'}"
+        )
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """Its spec."""
+        fields = {"name": self.key, "kind": self.operation, "dtype": str(self.dtype)}
+        if self.operation == "squares":
+            fields |= {"kind": "add", "map": "x * x"}
+        if self.dtype is DType.I8:
+            fields["acc_dtype"] = "i32"
+        if self.ordinary:
+            fields["determinism"] = "portable"
+        return {**fields, "shape": self.shape, "axes": self.axes}
+
+    def tolerance(self, *, peer: bool) -> float:
+        """The largest relative error of a right result.
+
+        A peer may add f32 in one long chain, so it is only shown to do the same work.
+        """
+        if self.operation in ("maximumf", "argmax") or self.dtype is DType.I8:
+            return 0.0
+        narrow = {DType.F16: 2**-10, DType.BF16: 2**-7}  # one unit in the last place
+        return narrow.get(self.dtype, 1e-3 if peer else F32_SUM_ERROR) * (1 + peer)
+
+
+SUITE = (
+    Row(FULL_SUM, "add", DType.F32, (1 << 26,), (0,)),
+    Row("rows", "add", DType.F32, (16384, 4096), (1,)),
+    Row("short-rows", "add", DType.F32, (1 << 21, 32), (1,)),
+    Row("columns", "add", DType.F32, (16384, 4096), (0,)),
+    Row("thin-columns", "add", DType.F32, (1 << 22, 16), (0,)),
+    Row("middle", "add", DType.F32, (64, 1024, 1024), (1,)),
+    Row("channels", "add", DType.F32, (64, 256, 64, 64), (0, 2, 3)),
+    Row("odd-rows", "add", DType.F32, (16381, 4099), (1,)),
+    Row("three-columns", "add", DType.F32, (22369621, 3), (0,)),
+    Row("small-channels", "add", DType.F32, (5350, 256, 7, 7), (0, 2, 3)),
+    Row("max", "maximumf", DType.F32, (16384, 4096), (1,)),
+    Row("argmax", "argmax", DType.F32, (16384, 4096), (1,)),
+    Row("var", "var", DType.F32, (16384, 4096), (1,)),
+    Row("logsumexp", "logsumexp", DType.F32, (16384, 4096), (1,)),
+    Row("bf16-squares", "squares", DType.BF16, (32768, 4096), (1,)),
+    Row("f16", "add", DType.F16, (32768, 4096), (1,)),
+    Row("i8", "add", DType.I8, (65536, 4096), (1,)),
+)
+PORTABLE = tuple(replace(row, key=f"portable-{row.key}", ordinary=row.key) for row in SUITE[:2])
+ROWS = {row.key: row for row in SUITE + PORTABLE}
+
+
+def select_rows(keys: Sequence[str], mib: int) -> list[Row]:
+    """The named rows or else all, with the first dimension scaled to make about `mib` MiB."""
+    wanted = {*keys, *(ROWS[key].ordinary for key in keys)} if keys else ROWS
+    return [
+        replace(row, shape=(row.shape[0] * mib // CPU_MIB, *row.shape[1:]))
+        for row in ROWS.values()
+        if row.key in wanted
+    ]
+
+
+class Inputs:
+    """One array of each type, which all rows and all sides read in place."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._flat = {
+            dtype: _uniform(max(prod(row.shape) for row in rows if row.dtype is dtype), dtype)
+            for dtype in {row.dtype for row in rows}
+        }
+
+    def of(self, row: Row) -> Array:
+        return self._flat[row.dtype][: prod(row.shape)].reshape(row.shape)
+
+
+def _uniform(count: int, dtype: DType) -> Array:
+    data, random = aligned_empty((count,), dtype), np.random.default_rng(0)
+    for start in range(0, count, _PIECE):
+        piece = data[start : start + _PIECE]
+        if dtype is DType.I8:
+            piece[:] = random.integers(-128, 128, piece.size, np.int8)
+        else:
+            piece[:] = random.random(piece.size, np.float32)
+    return data
+
+
+def reference(row: Row, x: Array) -> Array:
+    """The answer in f64."""
+    if row.operation == "add":
+        return np.asarray(x.sum(row.axes, np.float64))
+    fold = {
+        "squares": lambda rows: (rows * rows).sum(1),
+        "maximumf": lambda rows: rows.max(1),
+        "argmax": lambda rows: rows.argmax(1),
+        "var": lambda rows: rows.var(1),
+        "logsumexp": lambda rows: np.log(np.exp(rows).sum(1)),
+    }[row.operation]
+    return np.concatenate([fold(x[i : i + 64].astype(np.float64)) for i in range(0, len(x), 64)])
+
+
+def relative_error(got: Array, wanted: Array) -> float | None:
+    """The largest over the outputs. None for a wrong shape, or a value that is not finite."""
+    got = np.asarray(got).astype(np.float64)
+    if got.shape != wanted.shape or not np.isfinite(got).all():
+        return None
+    return float(np.max(np.abs(got - wanted) / np.where(wanted == 0, 1, np.abs(wanted))))

@@ -1,0 +1,126 @@
+"""A record as Markdown."""
+
+from collections.abc import Iterable, Sequence
+from statistics import median
+
+import numpy as np
+
+from benchmarks.records import Record
+from benchmarks.suite import ROWS
+from benchmarks.summary import DEFAULT, TUNED, Summary, Verdict, latency_verdicts
+
+_LATENCIES = {
+    "new": "A new small spec, submit to verified result",
+    "iree": "`iree-compile` on the same reduction",
+    "repeated": "A repeated small job, verified, one timing sample",
+    "celery": "A bare Celery round trip",
+}
+
+
+def markdown(record: Record) -> str:
+    device = record["device"]
+    packages = ", ".join(f"{name} {version}" for name, version in record["packages"].items())
+    heading = [
+        f"### {'Speed' if record['kind'] == 'suite' else 'Latency'} on `{device['id']}`",
+        f"{device['name']}; {device['platform']}, driver {device['driver']}; {record['host']}; "
+        f"{packages}. Measured on {record['date']} at commit `{record['commit']}`.",
+    ]
+    body = _suite(Summary(record)) if record["kind"] == "suite" else _latency(record)
+    return "\n\n".join(heading + body) + "\n"
+
+
+def _suite(summary: Summary) -> list[str]:
+    record = summary.record
+    suite = [key for key in summary.rows if not ROWS[key].ordinary]
+    # Without winners, the default schedule is the one to compare.
+    ours = TUNED if any(summary.side(key, TUNED) for key in summary.rows) else DEFAULT
+    header = ["Row", "Default", "Tuned", *record["peers"]]
+    header += [f"{ours.title()} / limit", f"{ours.title()} / fastest peer", "Error", "Tuning, s"]
+    lines = [
+        [
+            summary.rows[key]["title"],
+            *(_speed(summary, key, name) for name in (DEFAULT, TUNED, *record["peers"])),
+            _shown(summary.of_limit(key, ours)),
+            _against_peer(summary.of_fastest_peer(key, ours)),
+            _shown(summary.error(key), ".1e"),
+            _shown((summary.rows[key]["tuning"] or {}).get("seconds"), ".0f"),
+        ]
+        for key in suite
+    ]
+    parts = [
+        f"{record['mib']} MiB a row, {record['rounds']} rounds. The limit is "
+        f"**{summary.limit:.1f} GB/s**, set by {summary.limit_source}.",
+        _targets(summary.verdicts()),
+        "Median GB/s. The error is the largest relative one of redfarm's kernels, against f64.",
+        _table(header, lines),
+    ]
+    portable = [
+        [
+            row["title"],
+            *(_speed(summary, key, name) for name in (DEFAULT, TUNED)),
+            *(_shown(summary.of_ordinary(key, name)) for name in (DEFAULT, TUNED)),
+            _shown(summary.error(key), ".1e"),
+        ]
+        for key, row in summary.rows.items()
+        if key not in suite
+    ]
+    if portable:
+        ratios = ["Default / ordinary", "Tuned / ordinary"]
+        parts.append(_table(["Outside the means", "Default", "Tuned", *ratios, "Error"], portable))
+    return parts
+
+
+def _speed(summary: Summary, key: str, name: str) -> str:
+    side = summary.side(key, name)
+    if side is None:
+        return "-"
+    if not side["right"]:
+        return f"wrong ({_shown(side['error'], '.0e')})"
+    fewer = len(side["ms"]) < summary.record["rounds"]
+    return f"{summary.speed(key, name):.1f}" + f" ({len(side['ms'])} rounds)" * fewer
+
+
+def _against_peer(ratio: float | None) -> str:
+    return _shown(ratio) + " (lost)" * (ratio is not None and ratio < 1)
+
+
+def _latency(record: Record) -> list[str]:
+    lines = [
+        [
+            _LATENCIES[name],
+            f"{median(ms):.1f}",
+            "{:.1f} to {:.1f}".format(*np.percentile(ms, [25, 75])),
+            str(len(ms)),
+        ]
+        for name, ms in record["ms"].items()
+    ]
+    phases = [
+        f"{label}: "
+        + ", ".join(f"{phase} {ms:.1f}" for phase, ms in record["phases"][name].items())
+        for name, label in (("new", "new"), ("repeated", "repeated"))
+    ]
+    return [
+        _targets(latency_verdicts(record)),
+        _table(["Wall time", "Median, ms", "Quartiles, ms", "Rounds"], lines),
+        f"The farm's phases, as median ms. For a {'; for a '.join(phases)}.".replace(":", " job:"),
+    ]
+
+
+def _targets(verdicts: Sequence[Verdict]) -> str:
+    lines = []
+    for verdict in verdicts:
+        low, high = verdict.at_least, verdict.at_most
+        bound = f">= {low:g}" if low else f"<= {high:g}" if high else ""
+        if bound or verdict.figure is not None:
+            outcome = "**missed**" if verdict.outcome == "missed" else verdict.outcome
+            lines.append([verdict.measure, _shown(verdict.figure, "#.3g"), bound, outcome])
+    return _table(["Measure", "Measured", "Target", "Outcome"], lines)
+
+
+def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    rows = [f"| {' | '.join(cells)} |" for cells in (header, *lines)]
+    return "\n".join([rows[0], "|---" + "|--:" * (len(header) - 1) + "|", *rows[1:]])
+
+
+def _shown(value: float | None, style: str = ".2f") -> str:
+    return "-" if value is None else format(value, style)
