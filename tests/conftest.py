@@ -7,7 +7,13 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.tools import RUNTIMES, DeviceIds, runtime_of, tool_environment
+from tests.support.tools import (
+    RUNTIMES,
+    DeviceIds,
+    cache_without_winners,
+    runtime_of,
+    tool_environment,
+)
 
 pytest_plugins = ["tests.support.farm"]
 
@@ -25,6 +31,9 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith("REDFARM_")]:
         del os.environ[name]
     os.environ.update(tool_environment(Path(vendors.name)))
+    cache = tempfile.TemporaryDirectory(prefix="redfarm-cache-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["REDFARM_CACHE"] = str(cache_without_winners(Path(cache.name)))
 
 
 @pytest.fixture(scope="session")

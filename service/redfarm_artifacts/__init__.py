@@ -1,1 +1,1 @@
-"""Tensors by digest, through fsspec."""
+"""Tensors and tuned schedules by digest, through fsspec."""

@@ -8,6 +8,7 @@ Bytes are written under incoming/ and renamed when they are whole, so a tensor i
 
 import hashlib
 import secrets
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -35,6 +36,7 @@ class TensorStore:
                 self._files, root = url_to_fs(location)
             else:
                 self._files, root = LocalFileSystem(), str(Path(location).expanduser().absolute())
+            self._root = root
             self._tensors, self._incoming = f"{root}/v1/tensors", f"{root}/v1/incoming"
             self._files.makedirs(self._incoming, exist_ok=True)
         except (OSError, ValueError, ImportError) as error:
@@ -56,10 +58,20 @@ class TensorStore:
 
     @contextmanager
     def workspace(self) -> Iterator[Path]:
-        """A local folder for one job; beside the tensors if they are local, so moves are free."""
-        parent = self._incoming if self._is_local else None
-        with tempfile.TemporaryDirectory(prefix="redfarm-", dir=parent) as folder:
-            yield Path(folder)
+        """A local folder for one job; beside the tensors if they are local, so moves are free.
+
+        Few jobs write there, so whoever does must first make it.
+        """
+        if not self._is_local:
+            with tempfile.TemporaryDirectory(prefix="redfarm-") as private:
+                yield Path(private)
+            return
+        folder = Path(self._temporary())
+        try:
+            yield folder
+        finally:
+            if folder.exists():
+                shutil.rmtree(folder)
 
     def fetch(self, digest: str, workspace: Path) -> Path:
         """A local file of the tensor's bytes, for reading only."""

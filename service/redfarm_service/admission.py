@@ -9,6 +9,7 @@ from redfarm_artifacts.tensors import TensorStore
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.limits import Limits
 from redfarm_model.reduction import Reduction
+from redfarm_proto.requests import check_tuning_time
 from redfarm_proto.specs import read_spec
 from redfarm_proto.tensors import nbytes_of, stored_tensors
 from redfarm_proto.v1.farm_pb2 import CompileRequest
@@ -48,13 +49,13 @@ class Admission:
                 return self.jobs.get(earlier)
             raise
         request.timeout_seconds = request.timeout_seconds or self.limits.job_seconds
-        job_id = self.jobs.submit(request, routes, request_id, self.limits.waiting_jobs)
+        job = self.jobs.submit(request, routes, request_id, self.limits.waiting_jobs)
         try:
             for route in routes:
                 self.calls.send(route)
         except StoreError as error:
-            log.warning("job %s waits for the sweeper's call: %s", job_id, error)
-        return self.jobs.get(job_id)
+            log.warning("job %s waits for the sweeper's call: %s", job.id, error)
+        return job
 
     def compile(self, request: CompileRequest) -> Kernel:
         """Refuses what a submit would, but looks for no device and no stored tensor."""
@@ -71,6 +72,7 @@ class Admission:
                 f"seconds, not {request.timeout_seconds:g}",
                 "timeout_seconds",
             )
+        check_tuning_time(request, self.limits)
         reduction, _ = read_spec(request.spec, self.limits)
         for tensor in stored_tensors(request.spec):
             if (size := self.tensors.size(tensor.digest)) != nbytes_of(tensor):

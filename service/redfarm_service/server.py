@@ -26,6 +26,7 @@ from redfarm_store.database import Database, StoreError
 from redfarm_store.jobs import Jobs
 from redfarm_store.queues import Queues
 from redfarm_store.registry import Registry
+from redfarm_store.searches import Searches
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +72,14 @@ async def _serve(settings: Settings) -> None:
     database, tensors = Database(settings.redis_url), TensorStore(settings.artifacts)
     registry, calls = Registry(database), Calls(database, celery_app(settings.redis_url))
     admission = Admission(Jobs(database), registry, calls, tensors, settings.limits)
-    sweeper = Sweeper(Queues(database), registry, calls, settings.limits, settings.grace_seconds)
+    sweeper = Sweeper(
+        Queues(database),
+        Searches(database),
+        registry,
+        calls,
+        settings.limits,
+        settings.grace_seconds,
+    )
     watchers, checks = Watchers(), health.aio.HealthServicer()
 
     # By default gRPC shares a taken port with its owner, and splits the clients between them.

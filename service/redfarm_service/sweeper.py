@@ -14,7 +14,8 @@ from redfarm_store.calls import Calls
 from redfarm_store.database import LEASE_SECONDS, StoreError
 from redfarm_store.queues import Queues
 from redfarm_store.registry import Registry
-from redfarm_store.routes import routes_served
+from redfarm_store.routes import is_known, routes_served
+from redfarm_store.searches import Searches
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ _BATCH = 500
 @dataclass
 class Sweeper:
     queues: Queues
+    searches: Searches
     registry: Registry
     calls: Calls
     limits: Limits
@@ -55,12 +57,21 @@ class Sweeper:
         for route in depths.keys() & served:
             for _ in range(min(depths[route] - self.calls.pending(route), _BATCH)):
                 self.calls.send(route)
+        self._tend_searches(served, settled)
         self._unserved_since = {
             route: self._unserved_since.get(route, now) for route in depths.keys() - served
         }
         for route, since in self._unserved_since.items():
             if settled and now - since >= self.grace_seconds:
                 self._abandon(route, devices)
+
+    def _tend_searches(self, served: set[str], settled: bool) -> None:
+        """An idle worker that is called finds a lost trial, or that the search's time is up."""
+        for job_id, routes in self.searches.under_way().items():
+            for route in routes & served:
+                self.calls.keep_one(route)
+            if settled and not routes & served and all(map(is_known, routes)):
+                self.searches.requeue(job_id)
 
     def _abandon(self, route: str, devices: Sequence[Device]) -> None:
         """Devices that joined after a job was queued, such as a new driver's, may still take it."""

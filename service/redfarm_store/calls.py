@@ -1,7 +1,7 @@
 """The Celery app that the front end and the workers share.
 
-Celery carries one task, the call to take the next job of a route. A call names no job, so a
-spare one does no harm, and a lost one is replaced by counting.
+Celery carries one task, the call to take the next job or trial of a route. A call names no job,
+so a spare one does no harm, and a lost one is replaced by counting.
 """
 
 from celery import Celery
@@ -56,6 +56,11 @@ class Calls:
                 self._app.send_task(TAKE_NEXT, (route,), queue=route, ignore_result=True)
         except KombuError as error:
             raise StoreError(f"the farm cannot use its Redis: {error}") from error
+
+    def keep_one(self, route: str) -> None:
+        """Sees to it that the route's next idle worker is called."""
+        if not self.pending(route):
+            self.send(route)
 
     def pending(self, route: str) -> int:
         return int(self._database.command("LLEN", _PREFIX + route))

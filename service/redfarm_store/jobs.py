@@ -25,18 +25,23 @@ class Jobs:
 
     def submit(
         self, request: JobRequest, routes: Sequence[str], request_id: str, max_waiting: int
-    ) -> str:
-        """Returns the id of the new job, or of the one that `request_id` made before."""
-        job_id: bytes | None = self._database.script(
+    ) -> Job:
+        """Returns the new job, or the one that `request_id` made before."""
+        made: list[bytes] | None = self._database.script(
             "submit",
             *(secrets.token_hex(8), records.retry_key(request_id), max_waiting),
+            records.TUNING_RANK if request.HasField("tune") else 0,
             *("routes", " ".join(routes), *records.request_fields(request)),
         )
-        if job_id is None:
+        if made is None:
             raise QueueFullError(
                 f"the farm is at its limit of {max_waiting:,} waiting jobs; try again later"
             )
-        return job_id.decode()
+        if len(made) == 1:
+            return self.get(made[0].decode())
+        job = Job(id=made[0].decode(), name=request.spec.name, state=Job.QUEUED)
+        job.submitted.FromMicroseconds(int(made[1]))
+        return job
 
     def submitted_as(self, request_id: str) -> str | None:
         job_id = self._database.command("HGET", key("retries"), records.retry_key(request_id))

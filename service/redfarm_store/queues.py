@@ -22,6 +22,7 @@ class Claim:
     token: str
     request: JobRequest
     waited_ms: float
+    routes: tuple[str, ...] = ()
 
 
 class Queues:
@@ -29,13 +30,15 @@ class Queues:
         self._database = database
         self._lease_seconds = lease_seconds
 
-    def claim(self, route: str, worker: str) -> Claim | None:
-        token = secrets.token_hex(16)
-        taken = self._database.script("claim", route, worker, token, self._lease_seconds)
+    def claim(self, route: str, worker: str, *, tuning: bool = True) -> Claim | None:
+        """The route's first job. Without `tuning`, none that asks for a search."""
+        token, last_rank = secrets.token_hex(16), "+inf" if tuning else records.TUNING_RANK
+        taken = self._database.script("claim", route, last_rank, worker, token, self._lease_seconds)
         if not taken:
             return None
-        job_id, request, waited = taken
-        return Claim(job_id.decode(), token, JobRequest.FromString(request), waited / 1000)
+        job_id, request, waited, routes = taken
+        request, routes = JobRequest.FromString(request), tuple(routes.decode().split())
+        return Claim(job_id.decode(), token, request, waited / 1000, routes)
 
     def renew(self, claim: Claim, phase: str) -> bool:
         """False once the job is cancelled or has been taken back."""

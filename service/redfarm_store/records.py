@@ -18,6 +18,8 @@ SUMMARY_FIELDS = (
 JOB_FIELDS = (*SUMMARY_FIELDS, "result")
 # The owner of every job on a farm that does not tell its clients apart.
 ANONYMOUS = ""
+# Jobs that ask for a search rank from here on, behind all others.
+TUNING_RANK = 10**12
 
 
 def is_job_id(text: str) -> bool:

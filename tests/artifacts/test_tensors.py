@@ -40,6 +40,7 @@ def test_a_tensor_appears_only_when_it_is_whole(store):
 
 def test_a_workers_output_can_be_fetched_as_an_input(store):
     with store.workspace() as workspace:
+        workspace.mkdir(exist_ok=True)
         (workspace / DIGEST).write_bytes(DATA)
         store.adopt(DIGEST, workspace)
     assert not workspace.exists()

@@ -2,7 +2,7 @@ import pytest
 
 from redfarm_artifacts.tensors import TensorStore
 from redfarm_model.limits import DEFAULT_LIMITS
-from redfarm_proto.v1.job_pb2 import Failure, Job
+from redfarm_proto.v1.job_pb2 import Failure, Job, TuneOptions
 from redfarm_service.admission import Admission
 from redfarm_service.sweeper import Sweeper
 from redfarm_store.calls import Calls, celery_app
@@ -11,6 +11,7 @@ from redfarm_store.jobs import Jobs
 from redfarm_store.queues import Queues
 from redfarm_store.registry import Registry
 from redfarm_store.routes import class_route
+from redfarm_store.searches import Searches
 from tests.support.farm import job_request, registry_entry
 
 A, B = registry_entry("a@h", "a"), registry_entry("b@h", "b")
@@ -23,9 +24,12 @@ class Parts:
     def __init__(self, database, app, folder):
         self.jobs, self.queues = Jobs(database), Queues(database)
         self.registry, self.calls = Registry(database, lease_seconds=600), Calls(database, app)
+        self.searches = Searches(database)
         tensors = TensorStore(str(folder))
         self.admission = Admission(self.jobs, self.registry, self.calls, tensors, DEFAULT_LIMITS)
-        self.sweeper = Sweeper(self.queues, self.registry, self.calls, DEFAULT_LIMITS, GRACE)
+        self.sweeper = Sweeper(
+            self.queues, self.searches, self.registry, self.calls, DEFAULT_LIMITS, GRACE
+        )
         self.registry.announce(A)
 
     def submit(self, request_id=""):
@@ -84,6 +88,19 @@ def test_a_class_that_joined_later_inherits_stranded_jobs(farm):
     farm.sweep_at(0, GRACE, GRACE + 1)
     assert farm.calls.pending(class_route(B)) == 1
     assert farm.queues.claim(class_route(B), B.worker).job_id == job_id
+
+
+def test_a_search_is_kept_called_and_waits_again_when_its_devices_leave(farm):
+    job_id, route = farm.admission.submit(job_request(tune=TuneOptions()), "").id, class_route(A)
+    farm.searches.open(farm.queues.claim(route, A.worker), [route], "a", b"")
+    farm.calls.discard(route)
+    farm.sweep_at(0, LEASE_SECONDS)
+    assert (farm.jobs.get(job_id).state, farm.calls.pending(route)) == (Job.RUNNING, 1)
+    farm.registry.withdraw(A)
+    farm.sweep_at(10, 11)
+    assert (farm.jobs.get(job_id).state, farm.searches.under_way()) == (Job.QUEUED, {})
+    farm.sweep_at(11 + GRACE)
+    assert farm.jobs.get(job_id).failure.reason == Failure.NO_DEVICE
 
 
 def test_workers_get_one_lease_to_renew_after_an_outage(farm, redis_server, database):

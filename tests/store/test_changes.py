@@ -8,7 +8,7 @@ from tests.support.farm import PATIENCE, job_request
 
 def test_a_listener_hears_of_changes_and_of_having_been_deaf(redis_server, database):
     heard, stop, jobs = queue.Queue(), threading.Event(), Jobs(database)
-    job_id = jobs.submit(job_request(), ["v1-class-a"], "", 1)
+    job_id = jobs.submit(job_request(), ["v1-class-a"], "", 1).id
     listener = threading.Thread(target=listen, args=(database, heard.put, stop))
     listener.start()
     try:

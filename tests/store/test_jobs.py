@@ -15,7 +15,7 @@ VERIFIED = Outcome(result=Result(verified=True))
 
 
 def queue(database, routes=(A,), request_id="", max_waiting=100, name=""):
-    return Jobs(database).submit(job_request(name=name), routes, request_id, max_waiting)
+    return Jobs(database).submit(job_request(name=name), routes, request_id, max_waiting).id
 
 
 def test_jobs_are_claimed_in_order_and_from_one_route_only(database):

@@ -3,8 +3,13 @@
 import os
 import platform
 import sys
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from redfarm_runner.cache import FORMAT
 
 ROOT = Path(__file__).resolve().parents[2]
 CONDA = ROOT / ".tools" / "conda"
@@ -42,6 +47,16 @@ def tool_environment(vendors):
         "OCL_ICD_VENDORS": str(vendors),
         "PATH": os.pathsep.join([str(COMMANDS), os.environ["PATH"]]),
     }
+
+
+def cache_without_winners(folder):
+    """Makes `folder` a REDFARM_CACHE that shares the user's trials and binaries, which only save
+    time, but not the user's tuned schedules, which change what a job runs."""
+    shared = user_cache_path("redfarm") / FORMAT
+    with suppress(OSError):  # With no cache of the user's, the folder is a whole one.
+        shared.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / FORMAT).symlink_to(shared)
+    return folder
 
 
 def runtime_of(device):

@@ -10,15 +10,21 @@ from contextlib import contextmanager, suppress
 from celery import Celery
 
 from redfarm_artifacts.tensors import TensorStore
+from redfarm_artifacts.winners import WinnerStore
 from redfarm_model.errors import FarmError
 from redfarm_proto.v1.job_pb2 import Device
 from redfarm_runner.supervisor import Runner
-from redfarm_store.calls import TAKE_NEXT, celery_app
+from redfarm_store.calls import TAKE_NEXT, Calls, celery_app
 from redfarm_store.database import LEASE_SECONDS, Database, StoreError
 from redfarm_store.queues import Queues
 from redfarm_store.registry import Registry
 from redfarm_store.routes import routes_served
-from redfarm_worker.attempt import Attempt, Station
+from redfarm_store.searches import Searches
+from redfarm_worker.attempt import Attempt
+from redfarm_worker.leases import Leases
+from redfarm_worker.searching import advance_a_search, open_search
+from redfarm_worker.station import Station
+from redfarm_worker.winners import Winners
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +39,40 @@ def serve_device(device_id: str, name: str, redis_url: str, artifacts: str) -> N
         device = Device()
         device.CopyFrom(runner.device)
         device.id = device.worker = name
-        station = Station(device, runner, Queues(database), tensors, threading.Event())
-        with _registered(Registry(database), device):
-            _consume(celery_app(redis_url), station)
+        app, stopping = celery_app(redis_url), threading.Event()
+        station = Station(
+            device=device,
+            runner=runner,
+            queues=Queues(database),
+            searches=Searches(database),
+            registry=Registry(database),
+            calls=Calls(database, app),
+            tensors=tensors,
+            winners=Winners(WinnerStore(tensors), device),
+            leases=Leases(stopping),
+            stopping=stopping,
+        )
+        with _registered(station.registry, device):
+            _consume(app, station)
+
+
+def _work(station: Station, called: str) -> None:
+    """Does one thing: an ordinary job, else a step of a search, else the opening of a new one.
+
+    Searches that shared a device would each get a part of their time, so a new one comes last.
+    """
+    queues, worker = station.queues, station.device.worker
+    routes = sorted(routes_served(station.device), key=lambda route: route != called)
+    for route in routes:
+        if claim := queues.claim(route, worker, tuning=False):
+            Attempt(station, claim).run()
+            break
+    else:
+        if not advance_a_search(station) and (claim := queues.claim(called, worker)):
+            if claim.request.HasField("tune"):
+                open_search(station, claim)
+            else:
+                Attempt(station, claim).run()
 
 
 def _consume(app: Celery, station: Station) -> None:
@@ -46,10 +83,8 @@ def _consume(app: Celery, station: Station) -> None:
     def take_next(route: str) -> None:
         # A call that is dropped here is replaced by the sweeper.
         with busy, suppress(StoreError):
-            if station.stopping.is_set():
-                return
-            if claim := station.queues.claim(route, station.device.worker):
-                Attempt(station, claim).run()
+            if not station.stopping.is_set():
+                _work(station, route)
 
     def stop(*_: object) -> None:
         if not station.stopping.is_set():

@@ -23,6 +23,8 @@ __all__ = [
     "Spec",
     "SpecError",
     "Timings",
+    "Trial",
+    "Tuning",
     "UnavailableError",
     "__version__",
     "connect",
@@ -33,7 +35,7 @@ __all__ = [
 if TYPE_CHECKING:
     from redfarm.farm import Farm, Job, connect, local
     from redfarm.files import load
-    from redfarm.results import Device, JobInfo, Kernel, Plan, Result, Timings
+    from redfarm.results import Device, JobInfo, Kernel, Plan, Result, Timings, Trial, Tuning
     from redfarm.spec import Spec
 
     __version__: str
@@ -41,7 +43,8 @@ else:
     # These are imported on first use, so that the command line starts without NumPy or gRPC.
     _MODULES = {
         **dict.fromkeys(("Farm", "Job", "connect", "local"), "farm"),
-        **dict.fromkeys(("Device", "JobInfo", "Kernel", "Plan", "Result", "Timings"), "results"),
+        **dict.fromkeys(("Device", "JobInfo", "Kernel", "Plan", "Result"), "results"),
+        **dict.fromkeys(("Timings", "Trial", "Tuning"), "results"),
         "load": "files",
         "Spec": "spec",
     }

@@ -23,6 +23,7 @@ from redfarm.errors import NotFoundError, UnavailableError
 from redfarm.spec import Checked
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.limits import DEFAULT_LIMITS
+from redfarm_proto.requests import check_tuning_time
 from redfarm_proto.routing import NoDeviceError, capable_devices
 from redfarm_proto.tensors import stored_tensors
 from redfarm_proto.v1.job_pb2 import Device, Failure, Job, JobRequest, Kernel, Outcome
@@ -73,6 +74,7 @@ class Embedded:
         if options.timeout_seconds > DEFAULT_LIMITS.job_seconds:
             limit = f"the job limit of {DEFAULT_LIMITS.job_seconds:g} seconds"
             raise SpecError(f"timeout {options.timeout_seconds:g} is past {limit}", "timeout")
+        check_tuning_time(options, DEFAULT_LIMITS)
         try:
             capable = capable_devices(self._listed(), options.device, spec.reduction)
         except NoDeviceError as error:
@@ -202,19 +204,24 @@ class Embedded:
 
     def _run(self, device_id: str, entry: _Entry) -> Outcome:
         from redfarm_runner.supervisor import Runner
+        from redfarm_worker.runs import Run
+        from redfarm_worker.winners import LocalShelf, Winners
 
         digests = [tensor.digest for tensor in stored_tensors(entry.request.spec)]
         try:
             entry.folder.mkdir(exist_ok=True)
             if device_id not in self._runners:
                 self._runners[device_id] = Runner(device_id)
-            return self._runners[device_id].run(
+            runner = self._runners[device_id]
+            return Run(
+                runner,
+                Winners(LocalShelf(), runner.device),
                 entry.request,
                 {digest: entry.folder / "inputs" / digest for digest in digests},
                 entry.folder,
                 cancelled=entry.cancelled,
                 on_phase=lambda phase: self._update(entry, phase=phase),
-            )
+            ).whole()
         except Exception as error:  # Whoever waits for this job, or a later one, must not hang.
             reason = Failure.NO_DEVICE if isinstance(error, NoDeviceError) else Failure.INTERNAL
             return Outcome(failure=Failure(reason=reason, message=str(error) or repr(error)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from redfarm.backend import FINAL_STATES, Backend
 from redfarm.errors import JobError
+from redfarm.options import job_options
 from redfarm.results import (
     Device,
     JobInfo,
@@ -21,7 +22,7 @@ from redfarm.results import (
     kernel_from,
     result_from,
 )
-from redfarm.scalars import Place, flag, integer, label, real, shown
+from redfarm.scalars import Place, label, shown
 from redfarm.spec import Checked, Spec, check
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.arrays import Array, array_from
@@ -60,6 +61,9 @@ class Farm:
         verify: bool = True,
         samples: int | None = None,
         timeout: float | None = None,
+        tune: bool | float = False,
+        use_tuned: bool = True,
+        cold_cache: bool = False,
         **fields: Any,
     ) -> Result:
         """Reduces the array `x` and waits for the result. The keywords are those of `submit`.
@@ -71,7 +75,16 @@ class Farm:
         if inputs and "x" in inputs:
             raise SpecError("input 'x' is given twice: as the array, and in inputs", "inputs.x")
         fields |= {"kind": kind, "inputs": {"x": x, **(inputs or {})}}
-        job = self.submit(fields, device=device, verify=verify, samples=samples, timeout=timeout)
+        job = self.submit(
+            fields,
+            device=device,
+            verify=verify,
+            samples=samples,
+            timeout=timeout,
+            tune=tune,
+            use_tuned=use_tuned,
+            cold_cache=cold_cache,
+        )
         try:
             return job.result()
         except KeyboardInterrupt:
@@ -89,14 +102,27 @@ class Farm:
         verify: bool = True,
         samples: int | None = None,
         timeout: float | None = None,
+        tune: bool | float = False,
+        use_tuned: bool = True,
+        cold_cache: bool = False,
         **fields: Any,
     ) -> "Job":
         """Queues a spec; `fields` add to its own, or replace them.
 
         `samples` is the number of timed runs, and `timeout` the seconds that the job may run.
+        `tune` searches for the fastest schedule first: True, or the seconds to spend. Later jobs
+        take the winner, unless `use_tuned` is off. `cold_cache` evicts caches before each sample.
         The data has been taken by the time this returns, so the caller may then change it.
         """
-        options = _options(device, verify, samples, timeout)
+        options = job_options(
+            device=device,
+            verify=verify,
+            samples=samples,
+            timeout=timeout,
+            tune=tune,
+            use_tuned=use_tuned,
+            cold_cache=cold_cache,
+        )
         return Job(self, self._backend.submit(_checked(spec, fields, "submit"), options))
 
     def compile(
@@ -202,18 +228,3 @@ def _checked(spec: object, fields: Mapping[str, Any], method: str) -> Checked:
         f"{method} takes one spec or a mapping of its fields, not {shown(spec)}; "
         f"for a file, {method} each spec of redfarm.load(path)"
     )
-
-
-def _options(
-    device: str | Device | None, verify: bool, samples: int | None, timeout: float | None
-) -> job_pb2.JobRequest:
-    options = job_pb2.JobRequest(skip_verify=not flag(verify, Place("verify")))
-    if device is not None:
-        options.device = device.id if isinstance(device, Device) else label(device, Place("device"))
-    if samples is not None:
-        options.samples = integer(samples, Place("samples"), range(1, 100_001))
-    if timeout is not None:
-        options.timeout_seconds = real(timeout, Place("timeout"))
-        if not 0 < options.timeout_seconds < math.inf:
-            raise Place("timeout").expected("a number of seconds above 0", timeout)
-    return options

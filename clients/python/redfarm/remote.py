@@ -50,6 +50,8 @@ class Remote:
             "grpc.max_reconnect_backoff_ms": 1000,
             # Otherwise a new channel inherits the back-off of an older one to this address.
             "grpc.use_local_subchannel_pool": 1,
+            # Otherwise each watch starts a thread, which takes a good part of a small job's time.
+            "SingleThreadedUnaryStream": 1,
         }
         self._channel = grpc.insecure_channel(f"dns:///{self._address}", list(options.items()))
         self._stub = farm_pb2_grpc.FarmStub(self._channel)

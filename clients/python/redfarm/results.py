@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from redfarm_model.layout import LAYOUT_FIELDS
+from redfarm_model.layout import LAYOUT_FIELDS, Layout
 from redfarm_model.reduction import OUTPUT
 from redfarm_proto.arrays import Array
 from redfarm_proto.v1 import job_pb2, spec_pb2
@@ -57,6 +57,11 @@ class Plan:
     barriers: int
     fold_depth: int
 
+    @property
+    def layout_text(self) -> str | None:
+        """As an IREE `nested_layout`. The sub-group and work-group scopes have no layout."""
+        return str(Layout(**self.schedule["layout"])) if "layout" in self.schedule else None
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -73,7 +78,13 @@ class Timings:
     kernel_ms: float
     """The median of `samples_ms`; each covers all the launches."""
     samples_ms: tuple[float, ...]
+    q1_ms: float
+    q3_ms: float
     gbps: float
+    limit_gbps: float
+    """The device's measured speed at a plain streaming read."""
+    limit_fraction: float
+    cold_cache: bool
     queue_ms: float
     lower_ms: float
     build_ms: float
@@ -82,6 +93,34 @@ class Timings:
     measure_ms: float
     total_ms: float
     build_cached: bool
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One schedule that a search tried."""
+
+    schedule: Mapping[str, Any]
+    """As spec fields."""
+    status: str
+    """measured, dropped, build_failed, run_failed, crashed, timed_out or wrong_result."""
+    message: str
+    kernel_ms: float
+    samples_ms: tuple[float, ...]
+    speedup: float
+    """The default schedule's time over this one's, from runs side by side."""
+    finalist: bool
+    device: str
+
+
+@dataclass(frozen=True)
+class Tuning:
+    trials: tuple[Trial, ...] = field(repr=False)
+    """The first is the default schedule."""
+    winner: int
+    """The winner's place in `trials`."""
+    seconds: float
+    pruned: int
+    """Schedules that the device's limits ruled out before they were built."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +136,10 @@ class Result:
     plan: Plan = field(repr=False)
     timings: Timings = field(repr=False)
     device: Device = field(repr=False)
+    tuned: bool
+    """Whether the schedule is a search's winner, from this job or a stored one."""
+    tuning: Tuning | None = field(repr=False)
+    """The search, if this job made one."""
 
     @property
     def output(self) -> Array:
@@ -120,7 +163,7 @@ class JobInfo:
     error: str
 
 
-Value = TypeVar("Value", Device, Stage, Plan, Timings, Result, JobInfo)
+Value = TypeVar("Value", Device, Stage, Plan, Timings, Trial, Tuning, Result, JobInfo)
 
 
 def _copy(into: type[Value], message: Message, **known: Any) -> Value:
@@ -161,7 +204,18 @@ def result_from(job: job_pb2.Job, fetch: Callable[[spec_pb2.Tensor], Array]) -> 
         plan=kernel.plan,
         timings=_copy(Timings, result.timings),
         device=device_from(result.device),
+        tuned=result.tuned,
+        tuning=_tuning(result.tuning) if result.HasField("tuning") else None,
     )
+
+
+def _tuning(tuning: job_pb2.Tuning) -> Tuning:
+    statuses = {number: name.lower() for name, number in job_pb2.Candidate.Status.items()}
+    trials = tuple(
+        _copy(Trial, t, schedule=_schedule(t.schedule), status=statuses.get(t.status, "unknown"))
+        for t in tuning.trials
+    )
+    return _copy(Tuning, tuning, trials=trials)
 
 
 def _plan(plan: job_pb2.Plan) -> Plan:

@@ -1,12 +1,15 @@
--- Takes a route's first job. Returns its id, its request and the microseconds that it waited.
-local route, worker, token, lease_seconds = unpack(ARGV)
+-- Takes a route's first job, unless it ranks past `last_rank`. Returns its id, its request, the
+-- microseconds that it waited, and its routes.
+local route, last_rank, worker, token, lease_seconds = unpack(ARGV)
 
-local id = redis.call('ZRANGE', key('queue', route), 0, 0)[1]
+local id = redis.call('ZRANGEBYSCORE', key('queue', route), '-inf', last_rank, 'LIMIT', 0, 1)[1]
 if not id then return false end
 
 local now = clock()
 dequeue(id)
 redis.call('HINCRBY', key('job', id), 'attempts', 1)
 redis.call('ZADD', key('leases'), clock(lease_seconds), id)
-update(id, 'state', 'RUNNING', 'worker', worker, 'token', token, 'started', now)
-return {id, field(id, 'request'), now - field(id, 'submitted')}
+-- Watchers hear of this at the first renewal, so a quick job wakes them only with its result.
+redis.call('HSET', key('job', id), 'state', 'RUNNING', 'worker', worker, 'token', token,
+  'started', now)
+return {id, field(id, 'request'), now - field(id, 'submitted'), field(id, 'routes')}

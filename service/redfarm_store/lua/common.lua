@@ -55,10 +55,27 @@ local function requeue(id)
   update(id, 'state', 'QUEUED')
 end
 
+local function is_searching(id)
+  return redis.call('ZSCORE', key('searches'), id)
+end
+
+-- Advances a search's own clock, and returns it. Workers that run its trials, or would if it had
+-- any, look at it at least twice a second. A longer gap means that other jobs had the devices or
+-- that the farm was down, which must not use up the search's budget.
+local function search_time(id)
+  local now = clock()
+  local gap = math.max(0, math.min(now - field(id, 'search_seen'), 1e6))
+  redis.call('HSET', key('job', id), 'search_seen', now)
+  return redis.call('HINCRBY', key('job', id), 'search_time', string.format('%.0f', gap))
+end
+
 -- The only way into a final state. The request goes, since it may hold inline tensors.
 local function conclude(id, state, ...)
   update(id, 'state', state, 'finished', clock(), ...)
   dequeue(id)
   end_lease(id)
-  redis.call('HDEL', key('job', id), 'request')
+  redis.call('ZREM', key('searches'), id)
+  redis.call('DEL', key('tasks', id))
+  redis.call('HDEL', key('job', id), 'request', 'search', 'search_class', 'search_step',
+    'search_time', 'search_seen')
 end

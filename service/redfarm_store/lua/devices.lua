@@ -1,5 +1,5 @@
--- Returns the live devices, and the workers that hold a job.
-local devices, busy = {}, {}
+-- Returns the live devices, and the workers that hold a job or a trial.
+local devices, busy = {}, redis.call('ZRANGEBYSCORE', key('trying'), clock(), '+inf')
 
 for _, id in ipairs(redis.call('ZRANGEBYSCORE', key('alive'), clock(), '+inf')) do
   table.insert(devices, redis.call('HGET', key('devices'), id))

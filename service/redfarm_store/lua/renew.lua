@@ -2,5 +2,5 @@ local id, token, lease_seconds, phase = unpack(ARGV)
 
 if field(id, 'token') ~= token then return false end
 redis.call('ZADD', key('leases'), clock(lease_seconds), id)
-if (field(id, 'phase') or '') ~= phase then update(id, 'phase', phase) end
+if field(id, 'phase') ~= phase then update(id, 'phase', phase) end
 return true

@@ -2,9 +2,10 @@
 
 import signal
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -46,11 +47,12 @@ class Batch:
         self._tally: Counter[str] = Counter()
         self._status = Status.WELL
 
-    def run(self, server: str | None, device: str | None, verify: bool) -> Status:
+    def run(self, server: str | None, options: Mapping[str, Any]) -> Status:
+        """`options` are keywords of `Farm.submit`."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with open_farm(server) as farm:
             try:
-                self._submit(farm, device, verify)
+                self._submit(farm, options)
                 self._report_all()
             except KeyboardInterrupt:
                 complain(f"interrupted; cancelled {self._cancel_the_rest()} of the jobs")
@@ -63,12 +65,12 @@ class Batch:
             print(", ".join(f"{count} {status}" for status, count in self._tally.items()))
         return self._status
 
-    def _submit(self, farm: Farm, device: str | None, verify: bool) -> None:
+    def _submit(self, farm: Farm, options: Mapping[str, Any]) -> None:
         with display.progress("submitting") as doing:
             for index, spec in enumerate(self._specs):
                 doing(f"{self._title(index)}: submitting")
                 try:
-                    job = farm.submit(spec, device=device, verify=verify)
+                    job = farm.submit(spec, **options)
                 except (SpecError, UnavailableError) as error:
                     raise type(error)(f"{spec.origin}: {error}") from None
                 self._unreported.append((index, job))

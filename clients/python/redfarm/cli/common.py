@@ -24,6 +24,9 @@ Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Spec files,
 DeviceName = Annotated[
     str | None, typer.Option(help="An id, a class, cpu, gpu, or part of a device's name.")
 ]
+UseTuned = Annotated[
+    bool, typer.Option("--tuned/--no-tuned", help="Take the stored winner of an earlier search.")
+]
 Server = Annotated[
     str | None,
     typer.Option(envvar="REDFARM_SERVER", metavar="HOST:PORT", help="The farm to use."),

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from redfarm.cli.common import printable, printable_lines
+from redfarm.cli.tuning import tuning_rows
 from redfarm.errors import JobError
 from redfarm.results import Plan, Result, Timings
 from redfarm.spec import Spec, summary
@@ -67,6 +68,11 @@ def show_job(spec: Spec, result: Result | None, error: JobError | None, *, kerne
         _row("result" if name == OUTPUT else name, _array_lines(array))
     if result and result.timings.samples_ms:
         _show_timings(result.timings)
+    for label, lines in tuning_rows(result) if result else ():
+        if label == "winner":  # Under its label, so that the lines can be pasted as they are.
+            _row(label, [""])
+            label = ""
+        _row(label, lines)
     if error:
         _row("detail", error.detail.splitlines()[:40])
     _show()
@@ -125,9 +131,13 @@ def _array_lines(array: Array) -> list[str]:
 
 
 def _show_timings(timings: Timings) -> None:
-    samples = timings.samples_ms
-    spread = f"median of {len(samples)}, from {min(samples):.3g} to {max(samples):.3g}"
-    _row("kernel", [f"{timings.kernel_ms:.4g} ms, {timings.gbps:.3g} GB/s ({spread})"])
+    runs = f"{len(timings.samples_ms)}{' with cold caches' * timings.cold_cache}"
+    spread = f"median of {runs}, quartiles {timings.q1_ms:.4g} and {timings.q3_ms:.4g}"
+    _row("kernel", [f"{timings.kernel_ms:.4g} ms ({spread})"])
+    speed = f"{timings.gbps:.3g} GB/s"
+    if timings.limit_gbps:
+        speed += f", {timings.limit_fraction:.0%} of the limit of {timings.limit_gbps:.3g} GB/s"
+    _row("speed", [speed])
     phases = [f"{phase} {getattr(timings, f'{phase}_ms'):.0f}" for phase in _PHASES]
     if timings.build_cached:
         phases[_PHASES.index("build")] += " (cached)"

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from redfarm.cli.lowering import Compiled
+from redfarm.cli.tuning import STORED_WINNER
 from redfarm.results import Plan
 from redfarm.spec import summary
 from redfarm_model.layout import Layout
@@ -19,20 +20,20 @@ _RUNGS = {
 
 
 def explanation_record(compiled: Compiled) -> dict[str, Any]:
-    spec, target, kernel = compiled
-    layout = _layout(kernel.plan)
+    spec, target, kernel, tuned = compiled
     return {
         "name": spec.name,
         "target": target,
         "plan": asdict(kernel.plan),
-        "layout_text": layout and str(layout),
+        "layout_text": kernel.plan.layout_text,
+        "tuned": tuned,
         "recipe": kernel.recipe,
     }
 
 
 def explanation_rows(compiled: Compiled) -> Iterator[tuple[str, list[str]]]:
     """Labels with their lines, in the order in which the kernel works."""
-    spec, _, kernel = compiled
+    spec, _, kernel, tuned = compiled
     plan, recipe = kernel.plan, kernel.recipe
     yield "reduction", [summary(spec)]
     if layout := _layout(plan):
@@ -42,6 +43,7 @@ def explanation_rows(compiled: Compiled) -> Iterator[tuple[str, list[str]]]:
         yield "IREE text", [str(layout)]
     switches = {name: v for name, v in plan.schedule.items() if name not in ("view", "layout")}
     yield "schedule", [", ".join(f"{name}: {value}" for name, value in switches.items())]
+    yield "tuning", [STORED_WINNER] * tuned
     yield "stages", [f"{n}. {s.name}: {s.summary}" for n, s in enumerate(plan.stages, 1)]
     clusters = [f"size {size}, stride {stride}" for size, stride in plan.clusters]
     yield "clusters", ["; then ".join(clusters) or "none"]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from redfarm.cli.common import AsJson, DeviceName, Files, Server, print_json, printable
+from redfarm.cli.common import AsJson, DeviceName, Files, Server, UseTuned, print_json, printable
 from redfarm_model.errors import SpecError
 
 _TARGET = typer.Option(
@@ -32,7 +32,7 @@ def compile_files(
 
     compiled = for_target(load_all(files), target, server)
     folders = job_folders(out, (each.spec.name for each in compiled)) if out else []
-    for index, (spec, name, kernel) in enumerate(compiled):
+    for index, (spec, name, kernel, _) in enumerate(compiled):
         if folders:
             save_kernel(spec, name, kernel, folders[index])
         if as_json:
@@ -49,6 +49,7 @@ def explain(
     target: Annotated[str | None, _TARGET] = None,
     server: Server = None,
     device: DeviceName = None,
+    use_tuned: UseTuned = True,
     as_json: AsJson = False,
 ) -> None:
     """Show each spec's plan, stage by stage: for a named target, or the device of 'run'."""
@@ -61,7 +62,9 @@ def explain(
         raise SpecError("--target and --device do not go together; keep one", "target")
     specs = load_all(files)
     compiled = (
-        for_device(specs, device, server) if target is None else for_target(specs, target, server)
+        for_device(specs, device, server, use_tuned)
+        if target is None
+        else for_target(specs, target, server)
     )
     for each in compiled:
         if as_json:

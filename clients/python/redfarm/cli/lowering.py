@@ -17,6 +17,7 @@ from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.kernels import kernel_message
 from redfarm_proto.routing import NoDeviceError, capable_devices
 from redfarm_proto.specs import read_spec
+from redfarm_proto.v1.job_pb2 import JobRequest
 
 FALLBACK_TARGET = "opencl-1.2"
 
@@ -26,6 +27,7 @@ class Compiled(NamedTuple):
     target: str
     """A named target, or a device's id."""
     kernel: Kernel
+    tuned: bool = False
 
 
 def for_target(specs: Sequence[Spec], target: str, server: str | None) -> list[Compiled]:
@@ -42,20 +44,22 @@ def for_target(specs: Sequence[Spec], target: str, server: str | None) -> list[C
     return compiled
 
 
-def for_device(specs: Sequence[Spec], device: str | None, server: str | None) -> list[Compiled]:
+def for_device(
+    specs: Sequence[Spec], device: str | None, server: str | None, use_tuned: bool
+) -> list[Compiled]:
     """For the device that `run` would use. Only if none is named or found does it fall back."""
     with progress("asking the device"):
         if server:
             absence = f"the farm at {server} has no worker"
             with redfarm.connect(server) as farm:
                 if device or farm.devices():
-                    return [_on_farm(farm, spec, device) for spec in specs]
+                    return [_on_farm(farm, spec, device, use_tuned) for spec in specs]
         elif has_runner():
             from redfarm_runner.supervisor import list_devices
 
             absence = "there is no OpenCL device"
             if device or list_devices():
-                return [_on_this_machine(spec, device) for spec in specs]
+                return [_on_this_machine(spec, device, use_tuned) for spec in specs]
         else:
             absence = "the 'local' extra is not installed"
             if device:
@@ -64,18 +68,26 @@ def for_device(specs: Sequence[Spec], device: str | None, server: str | None) ->
     return for_target(specs, FALLBACK_TARGET, server)
 
 
-def _on_this_machine(spec: Spec, device: str | None) -> Compiled:
+def _on_this_machine(spec: Spec, device: str | None, use_tuned: bool) -> Compiled:
     from redfarm_compiler import lower
+    from redfarm_runner.search import with_schedule
     from redfarm_runner.supervisor import device_target, list_devices
+    from redfarm_worker.winners import LocalShelf, Winners
 
-    reduction, schedule = read_spec(spec._checked.message)
+    request = JobRequest(spec=spec._checked.message)
+    reduction, schedule = read_spec(request.spec)
     with _blaming(spec):
         chosen = capable_devices(list_devices(), device or "", reduction)[0]
-        program = lower(reduction, schedule, device_target(chosen.id))
+        target = device_target(chosen.id)
+        if use_tuned and (stored := Winners(LocalShelf(), chosen).find(request)):
+            with suppress(SpecError):  # No longer valid, so `run` too would take the default.
+                program = lower(*read_spec(with_schedule(request, stored).spec), target)
+                return Compiled(spec, chosen.id, kernel_from(kernel_message(program)), tuned=True)
+        program = lower(reduction, schedule, target)
     return Compiled(spec, chosen.id, kernel_from(kernel_message(program)))
 
 
-def _on_farm(farm: Farm, spec: Spec, device: str | None) -> Compiled:
+def _on_farm(farm: Farm, spec: Spec, device: str | None, use_tuned: bool) -> Compiled:
     """Only a worker knows what its device has proved, so this runs the cheapest such job."""
     checked = spec._checked
     bare = spec.replace(
@@ -88,7 +100,7 @@ def _on_farm(farm: Farm, spec: Spec, device: str | None) -> Compiled:
         **dict.fromkeys(("expect", "rtol", "atol")),
     )
     with _blaming(spec):
-        job = farm.submit(bare, device=device, verify=False, samples=1)
+        job = farm.submit(bare, device=device, verify=False, samples=1, use_tuned=use_tuned)
     try:
         result = job.result()
     except JobError as error:
@@ -102,7 +114,8 @@ def _on_farm(farm: Farm, spec: Spec, device: str | None) -> Compiled:
         with suppress(FarmError):
             job.cancel()
         raise
-    return Compiled(spec, result.device.id, Kernel(result.source, result.recipe, result.plan))
+    kernel = Kernel(result.source, result.recipe, result.plan)
+    return Compiled(spec, result.device.id, kernel, result.tuned)
 
 
 @contextmanager

@@ -27,6 +27,9 @@ def job_record(job: Job, result: Result | None, error: JobError | None) -> dict[
         "source": result.source if result and result.source else None,
         "plan": asdict(result.plan) if result and result.source else None,
         "timings": asdict(result.timings) if result else None,
+        "layout_text": result.plan.layout_text if result else None,
+        "tuned": bool(result and result.tuned),
+        "tuning": asdict(result.tuning) if result and result.tuning else None,
         "device": asdict(result.device) if result and result.device.id else None,
         "error": error and {"reason": error.reason, "message": str(error), "detail": error.detail},
     }

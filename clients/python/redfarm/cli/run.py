@@ -1,11 +1,11 @@
 """The `run` command's options."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from redfarm.cli.common import AsJson, DeviceName, Files, Server
+from redfarm.cli.common import AsJson, DeviceName, Files, Server, UseTuned
 
 
 def run(
@@ -15,6 +15,25 @@ def run(
     verify: Annotated[
         bool, typer.Option(help="Check each kernel against a reference, on the device.")
     ] = True,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Search for the fastest schedule first, and store it.")
+    ] = False,
+    tune_seconds: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="Tune, for this long a spec.",
+            show_default="under a minute",
+        ),
+    ] = None,
+    use_tuned: UseTuned = True,
+    samples: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Timed runs.", show_default="until the time is steady"),
+    ] = None,
+    cold_cache: Annotated[
+        bool, typer.Option("--cold-cache", help="Evict the device's caches before each timed run.")
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Save each kernel, its data and a script that reruns it."),
@@ -29,6 +48,17 @@ def run(
 ) -> None:
     """Run spec files: on a farm if one is named, and otherwise on this machine's devices."""
     from redfarm.cli.batch import Batch, load_all
+    from redfarm.options import job_options
 
+    options: dict[str, Any] = {
+        "device": device,
+        "verify": verify,
+        "samples": samples,
+        "timeout": None,
+        "tune": tune if tune_seconds is None else tune_seconds,
+        "use_tuned": use_tuned,
+        "cold_cache": cold_cache,
+    }
+    job_options(**options)  # Refused here, a bad option is not blamed on the first file.
     batch = Batch(load_all(files), out=out, kernel=kernel, as_json=as_json)
-    raise typer.Exit(batch.run(server, device, verify))
+    raise typer.Exit(batch.run(server, options))

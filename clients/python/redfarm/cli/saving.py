@@ -7,13 +7,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 from numpy.lib import format as npy
 
-from redfarm.results import Device, Kernel, Result
+from redfarm.results import Device, Kernel, Result, Tuning
 from redfarm.sources import NpyFile
 from redfarm.spec import Checked, Spec
 from redfarm_model.dtypes import DType
@@ -25,7 +26,8 @@ from redfarm_proto.v1.spec_pb2 import Input
 
 _SOURCE, _RECIPE, _JOB, _SCRIPT = "kernel.cl", "recipe.json", "job.json", "rerun.py"
 _INPUTS = "inputs"
-_JOB_VERSION = 1
+_TUNING = "tuning.json"
+_JOB_VERSION = _TUNING_VERSION = 1
 _MOST_GENERATED_BYTES = 1 << 30
 """A larger generated input is not made again and saved: a three-line spec could fill the disk."""
 
@@ -57,6 +59,8 @@ def safe_name(name: str) -> str:
 def save_job(spec: Spec, result: Result | None, folder: Path) -> None:
     """Writes as much as the job made, in place of what an earlier run left."""
     with _replacing(spec._checked, folder):
+        if result and result.tuning:
+            _save_tuning(result.tuning, folder)
         if not result or not result.source:
             return
         _save_given(spec._checked, folder)
@@ -79,7 +83,7 @@ def save_kernel(spec: Spec, target: str, kernel: Kernel, folder: Path) -> None:
 def _replacing(spec: Checked, folder: Path) -> Iterator[None]:
     """Removes an earlier run's files, but none that the spec itself reads."""
     inputs = [tensor.name for tensor in spec.reduction.inputs] + ["acc"]
-    earlier = [folder / name for name in (_SCRIPT, _SOURCE, _RECIPE, _JOB)]
+    earlier = [folder / name for name in (_SCRIPT, _SOURCE, _RECIPE, _JOB, _TUNING)]
     earlier += [_tensor_path(folder / _INPUTS, name) for name in inputs]
     earlier += [_tensor_path(folder, tensor.name) for tensor in spec.reduction.outputs]
     sources = [data.source for data in spec.tensors.values()]
@@ -108,6 +112,12 @@ def _save_program(
     (folder / _RECIPE).write_text(json.dumps(kernel.recipe, indent=2) + "\n")
     (folder / _JOB).write_text(json.dumps(job, indent=2) + "\n")
     (folder / _SCRIPT).write_bytes((files("redfarm") / "standalone" / _SCRIPT).read_bytes())
+
+
+def _save_tuning(tuning: Tuning, folder: Path) -> None:
+    record = {"version": _TUNING_VERSION, **asdict(tuning)}
+    folder.mkdir(exist_ok=True)
+    (folder / _TUNING).write_text(json.dumps(record) + "\n")
 
 
 def _save_given(spec: Checked, folder: Path) -> None:
