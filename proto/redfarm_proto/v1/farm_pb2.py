@@ -26,7 +26,7 @@ from redfarm_proto.v1 import job_pb2 as redfarm__proto_dot_v1_dot_job__pb2
 from redfarm_proto.v1 import spec_pb2 as redfarm__proto_dot_v1_dot_spec__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bredfarm_proto/v1/farm.proto\x12\nredfarm.v1\x1a\x1aredfarm_proto/v1/job.proto\x1a\x1bredfarm_proto/v1/spec.proto\"H\n\rSubmitRequest\x12#\n\x03job\x18\x01 \x01(\x0b\x32\x16.redfarm.v1.JobRequest\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"@\n\x0e\x43ompileRequest\x12\x1e\n\x04spec\x18\x01 \x01(\x0b\x32\x10.redfarm.v1.Spec\x12\x0e\n\x06target\x18\x02 \x01(\t\"\x14\n\x06JobRef\x12\n\n\x02id\x18\x01 \x01(\t\"8\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"J\n\x10ListJobsResponse\x12\x1d\n\x04jobs\x18\x01 \x03(\x0b\x32\x0f.redfarm.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x14\n\x12ListDevicesRequest\":\n\x13ListDevicesResponse\x12#\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x12.redfarm.v1.Device\"/\n\tTensorRef\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\"D\n\rUploadRequest\x12%\n\x06tensor\x18\x01 \x01(\x0b\x32\x15.redfarm.v1.TensorRef\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xcb\x04\n\x04\x46\x61rm\x12\x34\n\x06Submit\x12\x19.redfarm.v1.SubmitRequest\x1a\x0f.redfarm.v1.Job\x12.\n\x05Watch\x12\x12.redfarm.v1.JobRef\x1a\x0f.redfarm.v1.Job0\x01\x12*\n\x03Get\x12\x12.redfarm.v1.JobRef\x1a\x0f.redfarm.v1.Job\x12-\n\x06\x43\x61ncel\x12\x12.redfarm.v1.JobRef\x1a\x0f.redfarm.v1.Job\x12\x45\n\x08ListJobs\x12\x1b.redfarm.v1.ListJobsRequest\x1a\x1c.redfarm.v1.ListJobsResponse\x12N\n\x0bListDevices\x12\x1e.redfarm.v1.ListDevicesRequest\x1a\x1f.redfarm.v1.ListDevicesResponse\x12:\n\nFindTensor\x12\x15.redfarm.v1.TensorRef\x1a\x15.redfarm.v1.TensorRef\x12<\n\x06Upload\x12\x19.redfarm.v1.UploadRequest\x1a\x15.redfarm.v1.TensorRef(\x01\x12\x36\n\x08\x44ownload\x12\x15.redfarm.v1.TensorRef\x1a\x11.redfarm.v1.Chunk0\x01\x12\x39\n\x07\x43ompile\x12\x1a.redfarm.v1.CompileRequest\x1a\x12.redfarm.v1.Kernelb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bredfarm_proto/v1/farm.proto\x12\nredfarm.v1\x1a\x1aredfarm_proto/v1/job.proto\x1a\x1bredfarm_proto/v1/spec.proto\"X\n\rSubmitRequest\x12#\n\x03job\x18\x01 \x01(\x0b\x32\x16.redfarm.v1.JobRequest\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0e\n\x06\x63lient\x18\x03 \x01(\t\"@\n\x0e\x43ompileRequest\x12\x1e\n\x04spec\x18\x01 \x01(\x0b\x32\x10.redfarm.v1.Spec\x12\x0e\n\x06target\x18\x02 \x01(\t\"\x14\n\x06JobRef\x12\n\n\x02id\x18\x01 \x01(\t\"8\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"J\n\x10ListJobsResponse\x12\x1d\n\x04jobs\x18\x01 \x03(\x0b\x32\x0f.redfarm.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x14\n\x12ListDevicesRequest\":\n\x13ListDevicesResponse\x12#\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x12.redfarm.v1.Device\"/\n\tTensorRef\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\"D\n\rUploadRequest\x12%\n\x06tensor\x18\x01 \x01(\x0b\x32\x15.redfarm.v1.TensorRef\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xcb\x04\n\x04\x46\x61rm\x12\x34\n\x06Submit\x12\x19.redfarm.v1.SubmitRequest\x1a\x0f.redfarm.v1.Job\x12.\n\x05Watch\x12\x12.redfarm.v1.JobRef\x1a\x0f.redfarm.v1.Job0\x01\x12*\n\x03Get\x12\x12.redfarm.v1.JobRef\x1a\x0f.redfarm.v1.Job\x12-\n\x06\x43\x61ncel\x12\x12.redfarm.v1.JobRef\x1a\x0f.redfarm.v1.Job\x12\x45\n\x08ListJobs\x12\x1b.redfarm.v1.ListJobsRequest\x1a\x1c.redfarm.v1.ListJobsResponse\x12N\n\x0bListDevices\x12\x1e.redfarm.v1.ListDevicesRequest\x1a\x1f.redfarm.v1.ListDevicesResponse\x12:\n\nFindTensor\x12\x15.redfarm.v1.TensorRef\x1a\x15.redfarm.v1.TensorRef\x12<\n\x06Upload\x12\x19.redfarm.v1.UploadRequest\x1a\x15.redfarm.v1.TensorRef(\x01\x12\x36\n\x08\x44ownload\x12\x15.redfarm.v1.TensorRef\x1a\x11.redfarm.v1.Chunk0\x01\x12\x39\n\x07\x43ompile\x12\x1a.redfarm.v1.CompileRequest\x1a\x12.redfarm.v1.Kernelb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,25 +34,25 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'redfarm_proto.v1.farm_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SUBMITREQUEST']._serialized_start=100
-  _globals['_SUBMITREQUEST']._serialized_end=172
-  _globals['_COMPILEREQUEST']._serialized_start=174
-  _globals['_COMPILEREQUEST']._serialized_end=238
-  _globals['_JOBREF']._serialized_start=240
-  _globals['_JOBREF']._serialized_end=260
-  _globals['_LISTJOBSREQUEST']._serialized_start=262
-  _globals['_LISTJOBSREQUEST']._serialized_end=318
-  _globals['_LISTJOBSRESPONSE']._serialized_start=320
-  _globals['_LISTJOBSRESPONSE']._serialized_end=394
-  _globals['_LISTDEVICESREQUEST']._serialized_start=396
-  _globals['_LISTDEVICESREQUEST']._serialized_end=416
-  _globals['_LISTDEVICESRESPONSE']._serialized_start=418
-  _globals['_LISTDEVICESRESPONSE']._serialized_end=476
-  _globals['_TENSORREF']._serialized_start=478
-  _globals['_TENSORREF']._serialized_end=525
-  _globals['_UPLOADREQUEST']._serialized_start=527
-  _globals['_UPLOADREQUEST']._serialized_end=595
-  _globals['_CHUNK']._serialized_start=597
-  _globals['_CHUNK']._serialized_end=618
-  _globals['_FARM']._serialized_start=621
-  _globals['_FARM']._serialized_end=1208
+  _globals['_SUBMITREQUEST']._serialized_end=188
+  _globals['_COMPILEREQUEST']._serialized_start=190
+  _globals['_COMPILEREQUEST']._serialized_end=254
+  _globals['_JOBREF']._serialized_start=256
+  _globals['_JOBREF']._serialized_end=276
+  _globals['_LISTJOBSREQUEST']._serialized_start=278
+  _globals['_LISTJOBSREQUEST']._serialized_end=334
+  _globals['_LISTJOBSRESPONSE']._serialized_start=336
+  _globals['_LISTJOBSRESPONSE']._serialized_end=410
+  _globals['_LISTDEVICESREQUEST']._serialized_start=412
+  _globals['_LISTDEVICESREQUEST']._serialized_end=432
+  _globals['_LISTDEVICESRESPONSE']._serialized_start=434
+  _globals['_LISTDEVICESRESPONSE']._serialized_end=492
+  _globals['_TENSORREF']._serialized_start=494
+  _globals['_TENSORREF']._serialized_end=541
+  _globals['_UPLOADREQUEST']._serialized_start=543
+  _globals['_UPLOADREQUEST']._serialized_end=611
+  _globals['_CHUNK']._serialized_start=613
+  _globals['_CHUNK']._serialized_end=634
+  _globals['_FARM']._serialized_start=637
+  _globals['_FARM']._serialized_end=1224
 # @@protoc_insertion_point(module_scope)

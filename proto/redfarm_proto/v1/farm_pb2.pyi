@@ -25,8 +25,13 @@ class SubmitRequest(google.protobuf.message.Message):
 
     JOB_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    CLIENT_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     """Any unique text. Submits that share it make one job. Empty: every submit makes a job."""
+    client: builtins.str
+    """Clients take turns at the devices. On a farm with tokens, a client is a token's name and this
+    is ignored; otherwise submits that share this text are one client's.
+    """
     @property
     def job(self) -> redfarm_proto.v1.job_pb2.JobRequest: ...
     def __init__(
@@ -34,9 +39,10 @@ class SubmitRequest(google.protobuf.message.Message):
         *,
         job: redfarm_proto.v1.job_pb2.JobRequest | None = ...,
         request_id: builtins.str = ...,
+        client: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["client", b"client", "job", b"job", "request_id", b"request_id"]) -> None: ...
 
 global___SubmitRequest = SubmitRequest
 

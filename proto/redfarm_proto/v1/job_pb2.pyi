@@ -33,6 +33,7 @@ class JobRequest(google.protobuf.message.Message):
     TUNE_FIELD_NUMBER: builtins.int
     IGNORE_TUNED_FIELD_NUMBER: builtins.int
     COLD_CACHE_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
     device: builtins.str
     """Picks devices: an id, a class, cpu or gpu, or part of a device's or platform's name, in any
     letter case. Empty: any device.
@@ -47,6 +48,8 @@ class JobRequest(google.protobuf.message.Message):
     """Takes the default schedule even where a tuned one is stored."""
     cold_cache: builtins.bool
     """Evicts the device's caches before each timed run."""
+    priority: builtins.int
+    """From -100 to 100. Among one client's jobs, the highest goes first."""
     @property
     def spec(self) -> redfarm_proto.v1.spec_pb2.Spec: ...
     @property
@@ -64,9 +67,10 @@ class JobRequest(google.protobuf.message.Message):
         tune: global___TuneOptions | None = ...,
         ignore_tuned: builtins.bool = ...,
         cold_cache: builtins.bool = ...,
+        priority: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["spec", b"spec", "tune", b"tune"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cold_cache", b"cold_cache", "device", b"device", "ignore_tuned", b"ignore_tuned", "samples", b"samples", "skip_verify", b"skip_verify", "spec", b"spec", "timeout_seconds", b"timeout_seconds", "tune", b"tune"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cold_cache", b"cold_cache", "device", b"device", "ignore_tuned", b"ignore_tuned", "priority", b"priority", "samples", b"samples", "skip_verify", b"skip_verify", "spec", b"spec", "timeout_seconds", b"timeout_seconds", "tune", b"tune"]) -> None: ...
 
 global___JobRequest = JobRequest
 
@@ -210,6 +214,7 @@ class Device(google.protobuf.message.Message):
     HAS_F64_FIELD_NUMBER: builtins.int
     WORKER_FIELD_NUMBER: builtins.int
     BUSY_FIELD_NUMBER: builtins.int
+    OUT_OF_SERVICE_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Unique on its host, such as intel-cpu:0. On a farm, a worker's name makes it unique."""
     name: builtins.str
@@ -231,6 +236,8 @@ class Device(google.protobuf.message.Message):
     """The worker that serves it. Empty in embedded runs."""
     busy: builtins.bool
     """Whether it is running a job."""
+    out_of_service: builtins.str
+    """Why it takes no jobs, such as that its worker is draining. Empty while it is in the pool."""
     @property
     def subgroup_sizes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
@@ -257,8 +264,9 @@ class Device(google.protobuf.message.Message):
         has_f64: builtins.bool = ...,
         worker: builtins.str = ...,
         busy: builtins.bool = ...,
+        out_of_service: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["busy", b"busy", "compute_units", b"compute_units", "device_class", b"device_class", "driver", b"driver", "family", b"family", "has_f64", b"has_f64", "id", b"id", "local_memory_bytes", b"local_memory_bytes", "max_allocation_bytes", b"max_allocation_bytes", "max_workgroup_size", b"max_workgroup_size", "memory_bytes", b"memory_bytes", "name", b"name", "platform", b"platform", "rungs", b"rungs", "subgroup_sizes", b"subgroup_sizes", "type", b"type", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["busy", b"busy", "compute_units", b"compute_units", "device_class", b"device_class", "driver", b"driver", "family", b"family", "has_f64", b"has_f64", "id", b"id", "local_memory_bytes", b"local_memory_bytes", "max_allocation_bytes", b"max_allocation_bytes", "max_workgroup_size", b"max_workgroup_size", "memory_bytes", b"memory_bytes", "name", b"name", "out_of_service", b"out_of_service", "platform", b"platform", "rungs", b"rungs", "subgroup_sizes", b"subgroup_sizes", "type", b"type", "worker", b"worker"]) -> None: ...
 
 global___Device = Device
 
@@ -748,6 +756,7 @@ class Job(google.protobuf.message.Message):
     FINISHED_FIELD_NUMBER: builtins.int
     RESULT_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     """The spec's name."""
@@ -758,6 +767,8 @@ class Job(google.protobuf.message.Message):
     """Times that a worker has taken it."""
     worker: builtins.str
     """The worker that took it last."""
+    priority: builtins.int
+    """As in its request."""
     @property
     def submitted(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
@@ -782,8 +793,9 @@ class Job(google.protobuf.message.Message):
         finished: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         result: global___Result | None = ...,
         failure: global___Failure | None = ...,
+        priority: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["failure", b"failure", "finished", b"finished", "result", b"result", "started", b"started", "submitted", b"submitted"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "failure", b"failure", "finished", b"finished", "id", b"id", "name", b"name", "phase", b"phase", "result", b"result", "started", b"started", "state", b"state", "submitted", b"submitted", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "failure", b"failure", "finished", b"finished", "id", b"id", "name", b"name", "phase", b"phase", "priority", b"priority", "result", b"result", "started", b"started", "state", b"state", "submitted", b"submitted", "worker", b"worker"]) -> None: ...
 
 global___Job = Job
