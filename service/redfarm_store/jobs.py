@@ -24,48 +24,71 @@ class Jobs:
         self._database = database
 
     def submit(
-        self, request: JobRequest, routes: Sequence[str], request_id: str, max_waiting: int
+        self,
+        request: JobRequest,
+        routes: Sequence[str],
+        request_id: str,
+        max_waiting: int,
+        *,
+        owner: str = "",
+        client: str = "",
     ) -> Job:
         """Returns the new job, or the one that `request_id` made before."""
         made: list[bytes] | None = self._database.script(
             "submit",
-            *(secrets.token_hex(8), records.retry_key(request_id), max_waiting),
+            *(secrets.token_hex(8), records.retry_key(owner, request_id), max_waiting),
             records.TUNING_RANK if request.HasField("tune") else 0,
-            *("routes", " ".join(routes), *records.request_fields(request)),
+            *(
+                "listed",
+                key("jobs", records.digest(owner)),
+                "routes",
+                " ".join(routes),
+                *records.request_fields(request, owner),
+            ),
         )
         if made is None:
             raise QueueFullError(
                 f"the farm is at its limit of {max_waiting:,} waiting jobs; try again later"
             )
         if len(made) == 1:
-            return self.get(made[0].decode())
+            return self.get(made[0].decode(), owner)
         job = Job(id=made[0].decode(), name=request.spec.name, state=Job.QUEUED)
         job.submitted.FromMicroseconds(int(made[1]))
         return job
 
-    def submitted_as(self, request_id: str) -> str | None:
-        job_id = self._database.command("HGET", key("retries"), records.retry_key(request_id))
+    def submitted_as(self, request_id: str, owner: str = "") -> str | None:
+        job_id = self._database.command(
+            "HGET", key("retries"), records.retry_key(owner, request_id)
+        )
         return job_id.decode() if job_id else None
 
-    def get(self, job_id: str) -> Job:
+    def get(self, job_id: str, owner: str = "") -> Job:
         if records.is_job_id(job_id):
             values = self._database.command("HMGET", key("job", job_id), *records.JOB_FIELDS)
-            if job := records.job_from(job_id, dict(zip(records.JOB_FIELDS, values, strict=True))):
+            record = dict(zip(records.JOB_FIELDS, values, strict=True))
+            if record["owner"] == owner.encode() and (job := records.job_from(job_id, record)):
                 return job
         raise UnknownJobError(job_id)
 
-    def cancel(self, job_id: str) -> Job:
+    def cancel(self, job_id: str, owner: str = "") -> Job:
         if records.is_job_id(job_id):
-            self._database.script("cancel", job_id)
-        return self.get(job_id)
+            self._database.script("cancel", job_id, owner)
+        return self.get(job_id, owner)
 
-    def newest(self, count: int, before: int | None = None) -> list[tuple[int, Job]]:
+    def newest(
+        self, count: int, before: int | None = None, owner: str = ""
+    ) -> list[tuple[int, Job]]:
         """Jobs without their results, each with its number in the order of submission."""
         highest = "+inf" if before is None else f"({before}"
         with store_errors():
             client = self._database.client
             ids: Any = client.zrevrangebyscore(
-                key("jobs"), highest, "-inf", start=0, num=count, withscores=True
+                key("jobs", records.digest(owner)),
+                highest,
+                "-inf",
+                start=0,
+                num=count,
+                withscores=True,
             )
             numbers = {job_id.decode(): int(number) for job_id, number in ids}
             reads = client.pipeline(transaction=False)

@@ -23,6 +23,9 @@ class Claim:
     request: JobRequest
     waited_ms: float
     routes: tuple[str, ...] = ()
+    owner: str = ""
+    attempts: int = 1
+    """This one included."""
 
 
 class Queues:
@@ -36,9 +39,11 @@ class Queues:
         taken = self._database.script("claim", route, last_rank, worker, token, self._lease_seconds)
         if not taken:
             return None
-        job_id, request, waited, routes = taken
+        job_id, request, waited, routes, owner, attempts = taken
         request, routes = JobRequest.FromString(request), tuple(routes.decode().split())
-        return Claim(job_id.decode(), token, request, waited / 1000, routes)
+        return Claim(
+            job_id.decode(), token, request, waited / 1000, routes, owner.decode(), int(attempts)
+        )
 
     def renew(self, claim: Claim, phase: str) -> bool:
         """False once the job is cancelled or has been taken back."""
@@ -48,6 +53,12 @@ class Queues:
     def finish(self, claim: Claim, outcome: Outcome) -> bool:
         state, fields = records.final_state(outcome), records.outcome_fields(outcome)
         return bool(self._database.script("finish", claim.job_id, claim.token, state, *fields))
+
+    def retry(self, claim: Claim, outcome: Outcome) -> bool:
+        """Requeues a job whose attempt crashed. After its last attempt, finishes it instead."""
+        if claim.attempts >= MAX_ATTEMPTS:
+            return self.finish(claim, outcome)
+        return bool(self._database.script("retry", claim.job_id, claim.token))
 
     def release(self, claim: Claim) -> bool:
         return bool(self._database.script("release", claim.job_id, claim.token))

@@ -12,12 +12,10 @@ from redfarm_store.database import FORMAT
 
 FINAL_STATES = (Job.SUCCEEDED, Job.FAILED, Job.CANCELLED)
 SUMMARY_FIELDS = (
-    *("name", "state", "phase", "attempts", "worker"),
+    *("owner", "name", "state", "phase", "attempts", "worker"),
     *("submitted", "started", "finished", "failure"),
 )
 JOB_FIELDS = (*SUMMARY_FIELDS, "result")
-# The owner of every job on a farm that does not tell its clients apart.
-ANONYMOUS = ""
 # Jobs that ask for a search rank from here on, behind all others.
 TUNING_RANK = 10**12
 
@@ -26,8 +24,12 @@ def is_job_id(text: str) -> bool:
     return re.fullmatch(r"[0-9a-f]{16}", text) is not None
 
 
-def retry_key(request_id: str) -> str:
-    return sha256(f"{ANONYMOUS}\0{request_id}".encode()).hexdigest() if request_id else ""
+def digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:32]
+
+
+def retry_key(owner: str, request_id: str) -> str:
+    return sha256(f"{owner}\0{request_id}".encode()).hexdigest() if request_id else ""
 
 
 def has_unknown_fields(request: Message) -> bool:
@@ -38,9 +40,9 @@ def has_unknown_fields(request: Message) -> bool:
     return known.ByteSize() != request.ByteSize()
 
 
-def request_fields(request: JobRequest) -> list[str | bytes | int]:
+def request_fields(request: JobRequest, owner: str) -> list[str | bytes | int]:
     return [
-        *("format", FORMAT, "owner", ANONYMOUS, "name", request.spec.name),
+        *("format", FORMAT, "owner", owner, "name", request.spec.name),
         *("request", request.SerializeToString()),
         *("inputs", " ".join(tensor.digest for tensor in stored_tensors(request.spec))),
     ]

@@ -23,6 +23,7 @@ class Snapshot:
     request: JobRequest
     lost: tuple[int, ...]
     """The tasks whose workers have fallen silent."""
+    owner: str = ""
 
 
 class Searches:
@@ -43,9 +44,9 @@ class Searches:
     def read(self, job_id: str) -> Snapshot | None:
         if not (found := self._database.script("search_read", job_id)):
             return None
-        step, microseconds, state, request, lost = found
+        step, microseconds, state, request, lost, owner = found
         request, lost = JobRequest.FromString(request), tuple(map(int, lost))
-        return Snapshot(job_id, step, microseconds / 1e6, state, request, lost)
+        return Snapshot(job_id, step, microseconds / 1e6, state, request, lost, owner.decode())
 
     def write(
         self,
@@ -74,8 +75,11 @@ class Searches:
     def close(self, read: Snapshot, worker: str) -> Claim | None:
         """Ends the search and claims its job, unless it has changed or ended since it was read."""
         token, lease = secrets.token_hex(16), self._lease_seconds
-        waited = self._database.script("search_close", read.job_id, read.step, worker, token, lease)
-        return None if waited is None else Claim(read.job_id, token, read.request, waited / 1000)
+        found = self._database.script("search_close", read.job_id, read.step, worker, token, lease)
+        if found is None:
+            return None
+        waited, attempts = found
+        return Claim(read.job_id, token, read.request, waited / 1000, (), read.owner, int(attempts))
 
     def requeue(self, job_id: str) -> None:
         self._database.script("search_requeue", job_id)

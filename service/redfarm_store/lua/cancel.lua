@@ -1,5 +1,6 @@
 -- A running job's worker learns of this when its next renewal is refused.
-local id = ARGV[1]
+local id, owner = unpack(ARGV)
 
+if field(id, 'owner') ~= owner then return end
 local state = field(id, 'state')
 if state == 'QUEUED' or state == 'RUNNING' then conclude(id, 'CANCELLED') end

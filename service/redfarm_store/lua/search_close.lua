@@ -6,4 +6,4 @@ if not is_searching(id) or field(id, 'search_step') ~= step then return false en
 redis.call('ZREM', key('searches'), id)
 redis.call('ZADD', key('leases'), clock(lease_seconds), id)
 update(id, 'worker', worker, 'token', token)
-return field(id, 'started') - field(id, 'submitted')
+return {field(id, 'started') - field(id, 'submitted'), field(id, 'attempts')}

@@ -9,7 +9,7 @@ if redis.call('SCARD', key('waiting')) >= max_waiting then return false end
 local number, now = redis.call('INCR', key('count')), clock()
 redis.call('HSET', key('job', id), 'state', 'QUEUED', 'rank', first_rank + number, 'attempts', 0,
   'submitted', now, 'retry_key', retry_key, unpack(ARGV, 5))
-redis.call('ZADD', key('jobs'), number, id)
+redis.call('ZADD', field(id, 'listed'), number, id)
 if retry_key ~= '' then redis.call('HSET', key('retries'), retry_key, id) end
 enqueue(id)
 return {id, now}
