@@ -1,1 +1,1 @@
-"""Tensors and tuned schedules by digest, through fsspec."""
+"""Tensors and tuned schedules by digest, in a folder or on S3."""

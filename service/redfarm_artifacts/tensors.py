@@ -1,26 +1,25 @@
 """A store of tensors' bytes, each under its SHA-256.
 
-    v1/tensors/<first two digits>/<digest>
-    v1/incoming/<random>
-
-Bytes are written under incoming/ and renamed when they are whole, so a tensor is never partial.
+v1/tensors/<first two digits>/<digest>            on a farm without tokens
+v1/tensors/@<owner>/<first two digits>/<digest>
+v1/incoming/<random>                              drafts, workspaces and notices of removal
 """
 
+import copy
 import hashlib
-import secrets
-import shutil
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from urllib.parse import quote
 
-from fsspec.core import url_to_fs
-from fsspec.implementations.local import LocalFileSystem
-
+from redfarm_artifacts.files import INCOMING, Files, temporary_name
+from redfarm_artifacts.folder import Folder
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.tensors import is_digest
+
+# A notice of removal that is older than this was left by a killed process.
+_NOTICE_SECONDS = 30.0
 
 
 class UnknownTensorError(FarmError):
@@ -30,96 +29,95 @@ class UnknownTensorError(FarmError):
 
 class TensorStore:
     def __init__(self, location: str) -> None:
-        """`location` is a folder or an fsspec URL."""
+        """`location` is a folder or an s3:// URL."""
         try:
-            if "://" in location:
-                self._files, root = url_to_fs(location)
-            else:
-                self._files, root = LocalFileSystem(), str(Path(location).expanduser().absolute())
-            self._root = root
-            self._tensors, self._incoming = f"{root}/v1/tensors", f"{root}/v1/incoming"
-            self._files.makedirs(self._incoming, exist_ok=True)
-        except (OSError, ValueError, ImportError) as error:
+            self.files = _open(location)
+        except (OSError, ValueError) as error:
             raise FarmError(f"cannot open the artifact store: {error}") from error
-        self._is_local = isinstance(self._files, LocalFileSystem)
+        self._owner = ""
+
+    def of(self, owner: str) -> "TensorStore":
+        """That owner's own tensors. Equal bytes are not shared, since a hit would betray them."""
+        own = copy.copy(self)
+        own._owner = owner
+        return own
 
     def size(self, digest: str) -> int:
+        """Counts as a use: once this returns, the tensor stays for the whole retention time."""
         with _known(digest):
-            return int(self._files.size(self._path(digest)))
+            self._use(digest)
+            return self.files.size(self._name(digest))
 
-    def open(self, digest: str) -> BinaryIO:
+    def read(self, digest: str, start: int, end: int) -> bytes:
         with _known(digest):
-            file: BinaryIO = self._files.open(self._path(digest), "rb")
-        return file
+            return self.files.read(self._name(digest), start, end)
 
     def receive(self, digest: str, size: int) -> "Upload":
-        self._path(digest)
         return Upload(self, digest, size)
 
-    @contextmanager
-    def workspace(self) -> Iterator[Path]:
+    def workspace(self) -> AbstractContextManager[Path]:
         """A local folder for one job; beside the tensors if they are local, so moves are free.
 
         Few jobs write there, so whoever does must first make it.
         """
-        if not self._is_local:
-            with tempfile.TemporaryDirectory(prefix="redfarm-") as private:
-                yield Path(private)
-            return
-        folder = Path(self._temporary())
-        try:
-            yield folder
-        finally:
-            if folder.exists():
-                shutil.rmtree(folder)
+        return self.files.workspace()
 
     def fetch(self, digest: str, workspace: Path) -> Path:
         """A local file of the tensor's bytes, for reading only."""
         self.size(digest)
-        if self._is_local:
-            return Path(self._path(digest))
-        copy = workspace / f"{digest}.input"
-        self._files.get_file(self._path(digest), str(copy))
-        return copy
+        return self.files.local_file(self._name(digest), workspace / f"{digest}.input")
 
     def adopt(self, digest: str, workspace: Path) -> None:
         """Takes in the file that a runner has written to `workspace` under its digest."""
-        self._path(digest)
-        if self._is_local:
-            self._publish(str(workspace / digest), digest)
-            return
-        temporary = self._temporary()
-        try:
-            self._files.put_file(str(workspace / digest), temporary)
-            self._publish(temporary, digest)
-        finally:
-            self._remove(temporary)
+        with suppress(FileNotFoundError):
+            self._use(digest)
+        self.files.take(workspace / digest, self._name(digest))
+
+    def remove_unused(self, seconds: float, needed: Callable[[], set[tuple[str, str]]]) -> int:
+        """Removes all owners' tensors that were unused for so long and are not `needed`.
+
+        S3 has no locks. So a remover puts up a notice and then reads the time of the last use,
+        while a user sets that time and then looks for notices: one always sees the other.
+        """
+        before, removed = time.time() - seconds, 0
+        old = {name for name, written in self.files.listed("tensors") if written < before}
+        if not old:
+            return 0
+        for name in old - {self.of(owner)._name(digest) for owner, digest in needed()}:
+            with suppress(FileNotFoundError):
+                if self.files.last_used(name) < before:
+                    removed += self._remove_if_unused(name, before)
+        return removed
 
     def remove_leftovers(self, older_than_seconds: float) -> None:
-        """Removes what killed processes have left under incoming/."""
-        for path in self._files.ls(self._incoming, detail=False):
-            with suppress(FileNotFoundError):
-                if time.time() - self._files.modified(path).timestamp() > older_than_seconds:
-                    for inner in reversed(self._files.find(path, withdirs=True)):
-                        remove = self._files.rmdir if self._files.isdir(inner) else self._remove
-                        remove(inner)
+        """Removes what killed processes have left."""
+        self.files.remove_leftovers(time.time() - older_than_seconds)
 
-    def _path(self, digest: str) -> str:
+    def _remove_if_unused(self, name: str, before: float) -> bool:
+        notice = temporary_name(_notice_label(name))
+        self.files.write_empty(notice)
+        try:
+            if unused := self.files.last_used(name) < before:
+                self.files.remove(name)
+            return unused
+        finally:
+            self.files.remove(notice)
+
+    def _use(self, digest: str) -> None:
+        name = self._name(digest)
+        self.files.mark_used(name)
+        label, give_up = _notice_label(name), time.monotonic() + _NOTICE_SECONDS
+        while time.monotonic() < give_up and any(
+            label in notice and time.time() - written < _NOTICE_SECONDS
+            for notice, written in self.files.listed(INCOMING)
+        ):
+            time.sleep(0.02)
+
+    def _name(self, digest: str) -> str:
         if not is_digest(digest):
             raise SpecError(f"{digest[:100]!r} is not a SHA-256 in lower-case hex", "digest")
-        return f"{self._tensors}/{digest[:2]}/{digest}"
-
-    def _temporary(self) -> str:
-        return f"{self._incoming}/{secrets.token_hex(16)}"
-
-    def _publish(self, temporary: str, digest: str) -> None:
-        path = self._path(digest)
-        self._files.makedirs(path.rpartition("/")[0], exist_ok=True)
-        self._files.mv(temporary, path)
-
-    def _remove(self, path: str) -> None:
-        with suppress(FileNotFoundError):
-            self._files.rm_file(path)
+        owner = f"@{quote(self._owner, safe='')}/" if self._owner else ""
+        return f"tensors/{owner}{digest[:2]}/{digest}"
 
 
 class Upload:
@@ -129,15 +127,14 @@ class Upload:
         self._store, self._digest, self._size = store, digest, size
         self._hash = hashlib.sha256()
         self._received = 0
-        self._temporary = store._temporary()
-        self._file = store._files.open(self._temporary, "wb")
+        self._draft = store.files.draft(store._name(digest), size)
 
     def write(self, data: bytes) -> None:
         self._received += len(data)
         if self._received > self._size:
             raise SpecError(f"the upload runs past its {self._size:,} bytes", "size_bytes")
         self._hash.update(data)
-        self._file.write(data)
+        self._draft.write(data)
 
     def commit(self) -> None:
         if self._received != self._size:
@@ -146,13 +143,31 @@ class Upload:
             )
         if (found := self._hash.hexdigest()) != self._digest:
             raise SpecError(f"the bytes have the digest {found}, not {self._digest}", "digest")
-        self._file.close()
-        self._store._publish(self._temporary, self._digest)
+        with suppress(FileNotFoundError):  # Whoever is removing an old copy must not take this one.
+            self._store._use(self._digest)
+        self._draft.publish()
 
     def close(self) -> None:
-        with suppress(OSError):  # On a full disk, closing fails too.
-            self._file.close()
-        self._store._remove(self._temporary)
+        self._draft.discard()
+
+
+def _open(location: str) -> Files:
+    scheme, is_url, rest = location.partition("://")
+    if not is_url:
+        return Folder(location)
+    if scheme.lower() == "file":
+        return Folder(rest)
+    if scheme.lower() != "s3":
+        raise ValueError("give a folder or s3://BUCKET/PREFIX")
+    try:
+        from redfarm_artifacts.bucket import Bucket
+    except ModuleNotFoundError:
+        raise ValueError('S3 needs an extra; in a clone of redfarm: pip install ".[s3]"') from None
+    return Bucket(rest)
+
+
+def _notice_label(name: str) -> str:
+    return f"removing-{hashlib.sha256(name.encode()).hexdigest()}-"
 
 
 @contextmanager

@@ -118,9 +118,12 @@ class FarmService(FarmServicer):
         self, request: farm.TensorRef, context: Context
     ) -> AsyncIterator[farm.Chunk]:
         async with statuses(context):
-            with await self._transfers.run(self._tensors.open, request.digest) as file:
-                while data := await self._transfers.run(file.read, CHUNK_BYTES):
-                    yield farm.Chunk(data=data)
+            size = await self._transfers.run(self._tensors.size, request.digest)
+            for start in range(0, size, CHUNK_BYTES):
+                data = await self._transfers.run(
+                    self._tensors.read, request.digest, start, start + CHUNK_BYTES
+                )
+                yield farm.Chunk(data=data)
 
     async def Compile(self, request: farm.CompileRequest, context: Context) -> Kernel:
         async with statuses(context):

@@ -25,7 +25,7 @@ def files_in(folder):
 @pytest.fixture(params=["folder", "url"])
 def store(request, tmp_path):
     folder = tmp_path / "é [x]*"
-    return TensorStore(str(folder) if request.param == "folder" else f"memory://{tmp_path}")
+    return TensorStore(str(folder) if request.param == "folder" else f"file://{tmp_path}")
 
 
 def test_a_tensor_appears_only_when_it_is_whole(store):
@@ -34,8 +34,7 @@ def test_a_tensor_appears_only_when_it_is_whole(store):
         with pytest.raises(UnknownTensorError):
             store.size(DIGEST)
         incoming.commit()
-    with store.open(DIGEST) as file:
-        assert (store.size(DIGEST), file.read()) == (len(DATA), DATA)
+    assert (store.size(DIGEST), store.read(DIGEST, 0, 9999)) == (len(DATA), DATA)
 
 
 def test_a_workers_output_can_be_fetched_as_an_input(store):
@@ -68,7 +67,11 @@ def test_wrong_bytes_leave_nothing(tmp_path, data, message):
 @pytest.mark.parametrize("digest", ["", "../x", DIGEST.upper(), DIGEST + "\n"])
 def test_only_a_digest_becomes_a_path(tmp_path, digest):
     store = TensorStore(str(tmp_path / "store"))
-    for use in (store.size, store.open, lambda name: upload(store, DATA, name)):
+    for use in (
+        store.size,
+        lambda name: store.read(name, 0, 1),
+        lambda name: upload(store, DATA, name),
+    ):
         with pytest.raises(SpecError, match="not a SHA-256"):
             use(digest)
     assert files_in(tmp_path) == []

@@ -1,0 +1,95 @@
+"""Artifacts in a folder. They are written under incoming/, and renamed when they are whole."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from redfarm_artifacts.files import INCOMING, Files, temporary_name
+
+
+class Folder(Files):
+    def __init__(self, path: str) -> None:
+        self._root = Path(path).expanduser().absolute() / "v1"
+        (self._root / INCOMING).mkdir(parents=True, exist_ok=True)
+
+    def size(self, name: str) -> int:
+        return (self._root / name).stat().st_size
+
+    def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
+        with (self._root / name).open("rb") as file:
+            file.seek(start or 0)
+            return file.read(-1 if end is None else end - (start or 0))
+
+    def draft(self, name: str, size: int) -> "_Draft":
+        # Filling the disk first would fail other jobs, and a Redis that shares it.
+        if size > shutil.disk_usage(self._root).free:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return _Draft(self._root / temporary_name(), self._root / name)
+
+    def write_empty(self, name: str) -> None:
+        (self._root / name).touch()
+
+    def remove(self, name: str) -> None:
+        (self._root / name).unlink(missing_ok=True)
+
+    def listed(self, folder: str) -> Iterator[tuple[str, float]]:
+        for parent, _, names in os.walk(self._root / folder):
+            for path in (Path(parent, name) for name in names):
+                with suppress(FileNotFoundError):
+                    yield path.relative_to(self._root).as_posix(), path.stat().st_mtime
+
+    def mark_used(self, name: str) -> None:
+        os.utime(self._root / name)
+
+    def last_used(self, name: str) -> float:
+        return (self._root / name).stat().st_mtime
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        folder = self._root / temporary_name()
+        try:
+            yield folder
+        finally:
+            if folder.exists():
+                shutil.rmtree(folder)
+
+    def local_file(self, name: str, spare: Path) -> Path:
+        return self._root / name
+
+    def take(self, file: Path, name: str) -> None:
+        _publish(file, self._root / name)
+
+    def remove_leftovers(self, before: float) -> None:
+        for path in (self._root / INCOMING).iterdir():
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < before:
+                    (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+
+
+class _Draft:
+    def __init__(self, temporary: Path, final: Path) -> None:
+        self._temporary, self._final = temporary, final
+        self._file = temporary.open("wb")
+
+    def write(self, data: bytes) -> None:
+        self._file.write(data)
+
+    def publish(self) -> None:
+        self._file.close()
+        _publish(self._temporary, self._final)
+
+    def discard(self) -> None:
+        with suppress(OSError):  # On a full disk, closing fails too.
+            self._file.close()
+        self._temporary.unlink(missing_ok=True)
+
+
+def _publish(file: Path, final: Path) -> None:
+    # Otherwise a power cut could leave the name without all of its bytes.
+    with file.open("rb") as written:
+        os.fsync(written.fileno())
+    final.parent.mkdir(parents=True, exist_ok=True)
+    file.replace(final)
