@@ -1,16 +1,16 @@
 """The process of one device's worker, as the launchers start it: DEVICE_ID NAME."""
 
-import logging
 import os
 import sys
 
 from redfarm_model.errors import FarmError
+from redfarm_store.logs import configure_logs
 from redfarm_worker.worker import serve_device
 
 if __name__ == "__main__":
     device_id, name = sys.argv[1:]
-    logging.basicConfig(format=f"%(asctime)s {name.replace('%', '%%')}: %(message)s")
     try:
+        configure_logs(name)
         serve_device(device_id, name, os.environ["REDFARM_REDIS"], os.environ["REDFARM_ARTIFACTS"])
     except FarmError as error:
         sys.exit(str(error))

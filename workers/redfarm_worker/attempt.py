@@ -2,16 +2,21 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from redfarm_artifacts.tensors import UnknownTensorError
 from redfarm_proto.v1.job_pb2 import Failure, Outcome
-from redfarm_store.queues import Claim
+from redfarm_store.queues import MAX_ATTEMPTS, Claim
 from redfarm_store.records import has_unknown_fields
 from redfarm_worker.runs import Run
 from redfarm_worker.station import Station
 
 log = logging.getLogger(__name__)
+
+_RETRIED = (Failure.CRASHED, Failure.NO_DEVICE)
+# A job's own fault, unless the device then fails its health check too.
+_IN_DOUBT = (Failure.BUILD_FAILED, Failure.RUN_FAILED, Failure.WRONG_RESULT)
 
 
 class Attempt:
@@ -19,19 +24,23 @@ class Attempt:
         self._station = station
         self._claim = claim
         self._phase = ""
+        self._started = time.monotonic()
+        self._start_logged = False
 
     def run(self, work: Callable[[Run], Outcome] = Run.whole) -> None:
-        station, queues, claim = self._station, self._station.queues, self._claim
-        with station.leases.renewing(lambda: queues.renew(claim, self._phase)) as abort:
+        station = self._station
+        with station.leases.renewing(self._renew) as abort:
             try:
                 outcome = self._execute(work, abort)
             except Exception as error:
-                outcome = failed_by(error, station, claim.job_id)
-            if abort.is_set() or (outcome.failure.reason and station.stopping.is_set()):
-                # Refused if the job was cancelled or taken back, which is as it should be.
-                station.record(lambda: queues.release(claim))
+                outcome = failed_by(error, station, self._claim.job_id)
+                retry = isinstance(error, OSError)  # This host's disk, or the artifact store.
             else:
-                station.record(lambda: queues.finish(claim, outcome))
+                reason = outcome.failure.reason
+                retry = reason in _RETRIED or (
+                    reason in _IN_DOUBT and not station.health.check(abort)
+                )
+            self._record(outcome, retry)
 
     def _execute(self, work: Callable[[Run], Outcome], abort: threading.Event) -> Outcome:
         station, request = self._station, self._claim.request
@@ -39,18 +48,55 @@ class Attempt:
             message = f"worker {station.device.worker} is too old for this job"
             return Outcome(failure=Failure(reason=Failure.UNSUPPORTED, message=message))
         with station.tensors.workspace() as workspace:
-            files = station.fetch(request, workspace)
+            files = station.fetch(request, self._claim.owner, workspace)
             outcome = work(
                 Run(station.runner, station.winners, request, files, workspace, abort, self._enter)
             )
             for digest in {tensor.digest for tensor in outcome.result.outputs.values()} - {""}:
-                station.tensors.adopt(digest, workspace)
+                station.tensors.of(self._claim.owner).adopt(digest, workspace)
         outcome.result.device.CopyFrom(station.device)
         outcome.result.timings.queue_ms = self._claim.waited_ms
         return outcome
 
+    def _record(self, outcome: Outcome, retry: bool) -> None:
+        """Each write is refused if the job was cancelled or taken back."""
+        station, queues, claim = self._station, self._station.queues, self._claim
+        failure = outcome.failure
+        # A signal to the whole process group kills the runner too, which is not the job's fault.
+        if outcome.cancelled or (retry and station.shutdown.draining):
+            event, taken = "job handed back", station.record(lambda: queues.release(claim))
+        elif retry and claim.attempts < MAX_ATTEMPTS:
+            event, taken = (
+                "job will be retried",
+                station.record(lambda: queues.retry(claim, outcome)),
+            )
+        else:
+            if retry:
+                failure.message += f"; that was the last of {MAX_ATTEMPTS} attempts"
+            event = "job failed" if failure.reason else "job succeeded"
+            taken = station.record(lambda: queues.finish(claim, outcome))
+        if taken is None:
+            event = "job left to its lease, since Redis is away"
+        elif not taken:
+            event = "job dropped, since it was cancelled or taken back"
+        fields: dict[str, object] = {"ms": round((time.monotonic() - self._started) * 1e3, 1)}
+        if failure.reason:
+            fields |= {"reason": Failure.Reason.Name(failure.reason).lower()}
+            fields |= {"error": failure.message}
+        self._log(logging.WARNING if failure.reason else logging.INFO, event, fields)
+
+    def _renew(self) -> bool:
+        if not self._start_logged:  # Not sooner, so that a quick job waits for no log.
+            self._start_logged = True
+            self._log(logging.INFO, "job running", {})
+        return self._station.queues.renew(self._claim, self._phase)
+
     def _enter(self, phase: str) -> None:
         self._phase = phase
+
+    def _log(self, level: int, event: str, fields: dict[str, object]) -> None:
+        claim = self._claim
+        log.log(level, event, extra={"job": claim.job_id, "attempt": claim.attempts, **fields})
 
 
 def failed_by(error: Exception, station: Station, job_id: str) -> Outcome:
@@ -61,6 +107,6 @@ def failed_by(error: Exception, station: Station, job_id: str) -> Outcome:
             "it needs the same --artifacts as the front end"
         )
     else:
-        log.error("job %s failed", job_id, exc_info=error)
+        log.error("the worker met an error", exc_info=error, extra={"job": job_id})
         message = f"worker {worker} failed: {error}"
     return Outcome(failure=Failure(reason=Failure.INTERNAL, message=message))

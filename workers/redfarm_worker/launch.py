@@ -1,5 +1,6 @@
 """Starts a host's workers, alone or with the rest of a farm."""
 
+import os
 import re
 import socket
 import sys
@@ -12,19 +13,23 @@ from redfarm_model.errors import SpecError
 from redfarm_proto.routing import select_devices
 from redfarm_proto.v1.job_pb2 import Device
 from redfarm_runner.supervisor import list_devices
-from redfarm_store.database import Database
+from redfarm_store.logs import configure_logs
+from redfarm_worker.presence import wait_for_redis
 from redfarm_worker.private_redis import private_redis
 from redfarm_worker.processes import Child, supervised
+from redfarm_worker.shutdown import drain_seconds
 from redfarm_worker.worker import READY
 
 
 def run_workers(redis_url: str, artifacts: str, selectors: Sequence[str], host: str | None) -> None:
     if host is not None and not re.fullmatch(r"[\w.-]{1,64}", host, re.ASCII):
         raise SpecError("--name takes up to 64 letters, digits, dots and dashes", "name")
+    configure_logs("launcher")
+    drain = drain_seconds()
     with supervised() as supervisor:
-        Database(redis_url).close()  # Fails before the slow search for devices.
+        wait_for_redis(redis_url).close()  # Fails before the slow search for devices.
         devices = assign_devices(list_devices(), selectors, None)
-        workers = _workers(devices, host, _environment(redis_url, artifacts))
+        workers = _workers(devices, host, _environment(redis_url, artifacts), drain)
         supervisor.start(*workers)
         print(*(worker.ready_line for worker in workers), sep="\n", flush=True)
         supervisor.keep_running()
@@ -33,15 +38,19 @@ def run_workers(redis_url: str, artifacts: str, selectors: Sequence[str], host: 
 def run_farm(
     data: Path, serve_command: Sequence[str], selectors: Sequence[str], count: int | None
 ) -> None:
+    configure_logs("launcher")
+    drain = drain_seconds()
     data = data.expanduser().absolute()
     with private_redis(data) as (redis, url), supervised() as supervisor:
-        environment = _environment(url, str(data / "artifacts"))
+        artifacts = os.environ.get("REDFARM_ARTIFACTS") or str(data / "artifacts")
+        environment = _environment(url, artifacts)
         front_end = Child("the front end", serve_command, "^listening on ", environment)
         supervisor.start(redis)
         supervisor.start(front_end)
         # After a restart it must be where its clients left it, even if the port was picked.
         front_end.command = [*serve_command, f"--port={front_end.ready_line.rpartition(':')[2]}"]
-        workers = _workers(assign_devices(list_devices(), selectors, count), None, environment)
+        devices = assign_devices(list_devices(), selectors, count)
+        workers = _workers(devices, None, environment, drain)
         supervisor.start(*workers)
         print(front_end.ready_line, flush=True)
         supervisor.keep_running()
@@ -65,7 +74,7 @@ def _environment(redis_url: str, artifacts: str) -> dict[str, str]:
 
 
 def _workers(
-    devices: Sequence[Device], host: str | None, environment: Mapping[str, str]
+    devices: Sequence[Device], host: str | None, environment: Mapping[str, str], drain: float
 ) -> list[Child]:
     host = host or socket.gethostname()
     copies: Counter[str] = Counter()
@@ -74,5 +83,7 @@ def _workers(
         copies[device.id] += 1
         name = f"{device.id}@{host}" + (f"+{copies[device.id]}" if copies[device.id] > 1 else "")
         command = [sys.executable, "-P", "-m", "redfarm_worker", device.id, name]
-        workers.append(Child(f"worker {name}", command, f"^{READY} ", environment))
+        workers.append(
+            Child(f"worker {name}", command, f"^{READY} ", environment, drain_seconds=drain)
+        )
     return workers

@@ -44,6 +44,9 @@ def private_redis(data: Path) -> Iterator[tuple[Child, str]]:
         command = [
             *(program, "--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "700"),
             *("--dir", str(data / "redis"), "--appendonly", "yes", "--save", ""),
+            # With everysec, Redis acknowledges writes that it holds back during a sync, and a kill
+            # loses them. With always, a small job would wait for the disk several times.
+            *("--appendfsync", "no"),
             # An older Redis cannot read a newer one's snapshot, but can read its commands.
             *("--aof-use-rdb-preamble", "no"),
         ]

@@ -1,6 +1,7 @@
 """Child processes that are waited for at start, restarted if they die, and never left behind."""
 
 import ctypes
+import logging
 import os
 import re
 import selectors
@@ -8,12 +9,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from redfarm_model.errors import FarmError
+
+log = logging.getLogger(__name__)
 
 _PR_SET_PDEATHSIG = 1
 _START_SECONDS = 300.0
@@ -34,6 +37,8 @@ class Child:
     """File descriptors that stay open in it."""
     quiet: bool = False
     """Whether its output is kept only to explain its death."""
+    drain_seconds: float | None = None
+    """How long it may go on working after SIGTERM. SIGINT cuts that short."""
 
     ready_line: str = field(default="", init=False)
     process: subprocess.Popen[bytes] | None = field(default=None, init=False)
@@ -49,23 +54,25 @@ class _Stopped(BaseException):
 
 @contextmanager
 def supervised() -> Iterator["Supervisor"]:
-    """SIGINT and SIGTERM end the block quietly. However it ends, the children are stopped."""
+    """SIGINT and SIGTERM end the block quietly. However it ends, the children are stopped.
 
-    def ignore_signals() -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
+    After SIGTERM they may drain, until a second signal comes.
+    """
+    supervisor, stopping = Supervisor(), False
 
-    def stop(*_: object) -> None:
-        ignore_signals()
-        raise _Stopped
+    def stop(number: int, _: object) -> None:
+        nonlocal stopping
+        supervisor.in_a_hurry = stopping or number == signal.SIGINT
+        if not stopping:
+            stopping = True
+            raise _Stopped
 
-    supervisor = Supervisor()
     before = {number: signal.signal(number, stop) for number in _STOP_SIGNALS}
     try:
         with suppress(_Stopped):
             yield supervisor
     finally:
-        ignore_signals()
+        stopping = True
         supervisor.stop()
         for number, handler in before.items():
             signal.signal(number, handler)
@@ -75,6 +82,7 @@ class Supervisor:
     """It has no threads, which makes it safe to run Python between fork and exec."""
 
     def __init__(self) -> None:
+        self.in_a_hurry = False
         self._stages: list[Sequence[Child]] = []
         self._outputs = selectors.DefaultSelector()
 
@@ -97,7 +105,9 @@ class Supervisor:
                 growing = min(2 * child.pause, _MAX_PAUSE_SECONDS)
                 child.pause = 1.0 if child.ready_line else growing
                 child.restart_at = time.monotonic() + child.pause
-                _log(f"{child.name} ended ({reason}); it starts again in {child.pause:g} s")
+                log.warning(
+                    "%s ended (%s); it starts again in %g s", child.name, reason, child.pause
+                )
             for child in self._children():
                 if child.process is None and time.monotonic() >= child.restart_at:
                     self._spawn(child)
@@ -106,15 +116,32 @@ class Supervisor:
         """The last started stop first, so workers can hand their jobs back to Redis."""
         for stage in reversed(self._stages):
             processes = [child.process for child in stage if child.process]
+            draining = [c.process for c in stage if c.process and c.drain_seconds is not None]
             for process in processes:
                 process.terminate()
-            deadline = time.monotonic() + _STOP_SECONDS
-            while any(p.poll() is None for p in processes) and time.monotonic() < deadline:
-                self._read_outputs(0.02)
+            drain = max((child.drain_seconds or 0 for child in stage), default=0)
+            self._wait(draining, drain, unless=lambda: self.in_a_hurry)
+            for process in draining:
+                process.send_signal(signal.SIGINT)
+            self._wait(processes, _STOP_SECONDS)
             for process in processes:
                 process.kill()
                 process.wait()
+            while self._read_outputs(0):
+                pass
         self._outputs.close()
+
+    def _wait(
+        self,
+        processes: Sequence[subprocess.Popen[bytes]],
+        seconds: float,
+        unless: Callable[[], bool] = lambda: False,
+    ) -> None:
+        deadline = time.monotonic() + seconds
+        while any(p.poll() is None for p in processes) and time.monotonic() < deadline:
+            if unless():
+                return
+            self._read_outputs(0.02)
 
     def _children(self) -> list[Child]:
         return [child for stage in self._stages for child in stage]
@@ -161,13 +188,13 @@ class Supervisor:
             for line in filter(None, (raw.decode(errors="replace").rstrip() for raw in lines)):
                 child.last_line = line
                 if child.ready_line and not child.quiet:
-                    _log(line)
+                    _relay(line)
                 elif not child.ready_line and re.search(child.ready, line):
                     child.ready_line = line
         return bool(readable)
 
 
-def _log(line: str) -> None:
+def _relay(line: str) -> None:
     with suppress(BrokenPipeError):  # A farm outlives the reader of its log.
         print(line, file=sys.stderr, flush=True)
 

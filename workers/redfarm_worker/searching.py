@@ -3,6 +3,7 @@
 Each is short and waits for nothing, so between any two the worker is free for an ordinary job.
 """
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,8 @@ from redfarm_store.searches import Snapshot
 from redfarm_worker.attempt import Attempt, failed_by
 from redfarm_worker.runs import seconds_allowed
 from redfarm_worker.station import Station
+
+log = logging.getLogger(__name__)
 
 
 def open_search(station: Station, claim: Claim) -> None:
@@ -35,6 +38,7 @@ def open_search(station: Station, claim: Claim) -> None:
     twins = [d for d in station.registry.devices() if d.device_class == device.device_class]
     routes = {route for d in (device, *twins) for route in routes_served(d)} & set(claim.routes)
     station.searches.open(claim, sorted(routes), device.device_class, state.SerializeToString())
+    log.info("job's search opened", extra={"job": claim.job_id, "attempt": claim.attempts})
     _call_for_help(station, routes)
 
 
@@ -86,12 +90,14 @@ def _try(station: Station, read: Snapshot, task: SearchTask) -> None:
     try:
         with station.leases.renewing(hold) as abort, station.tensors.workspace() as workspace:
             hold()
-            files = station.fetch(request, workspace)
+            files = station.fetch(request, read.owner, workspace)
             report = station.runner.run_task(request, files, task, cancelled=abort)
-            if station.stopping.is_set() and report.HasField("fault"):
+            if station.shutdown.draining and report.HasField("fault"):
                 report = SearchReport(task=task.id, cancelled=True)  # The signal may be to blame.
             report.device = station.device.id
             station.record(partial(_tell, station, read.job_id, report))
+            if report.HasField("fault"):
+                log.info("trial failed", extra={"job": read.job_id, "error": report.fault.message})
     finally:
         with suppress(StoreError):
             searches.let_go(worker)

@@ -1,9 +1,10 @@
 """What all of a worker's jobs and trials share."""
 
-import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from redfarm_artifacts.tensors import TensorStore
 from redfarm_proto.tensors import stored_tensors
@@ -14,8 +15,12 @@ from redfarm_store.database import StoreError
 from redfarm_store.queues import Queues
 from redfarm_store.registry import Registry
 from redfarm_store.searches import Searches
+from redfarm_worker.health import Health
 from redfarm_worker.leases import RENEW_SECONDS, Leases
+from redfarm_worker.shutdown import Shutdown
 from redfarm_worker.winners import Winners
+
+Reply = TypeVar("Reply")
 
 
 @dataclass(frozen=True)
@@ -29,18 +34,19 @@ class Station:
     tensors: TensorStore
     winners: Winners
     leases: Leases
-    stopping: threading.Event
+    health: Health
+    shutdown: Shutdown
 
-    def fetch(self, request: JobRequest, workspace: Path) -> dict[str, Path]:
+    def fetch(self, request: JobRequest, owner: str, workspace: Path) -> dict[str, Path]:
         digests = {tensor.digest for tensor in stored_tensors(request.spec)}
-        return {digest: self.tensors.fetch(digest, workspace) for digest in digests}
+        return {digest: self.tensors.of(owner).fetch(digest, workspace) for digest in digests}
 
-    def record(self, write: Callable[[], object]) -> None:
-        """Calls `write` until Redis takes it, or the worker must stop."""
+    def record(self, write: Callable[[], Reply]) -> Reply | None:
+        """Calls `write` until Redis answers. None if a drain's time is up first."""
         while True:
             try:
-                write()
-                return
+                return write()
             except StoreError:
-                if self.stopping.wait(RENEW_SECONDS):
-                    return
+                if self.shutdown.overdue:
+                    return None
+            time.sleep(RENEW_SECONDS)

@@ -1,45 +1,48 @@
 """The Celery worker of one device."""
 
-import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import warnings
+from contextlib import suppress
 
 from celery import Celery
+from celery.exceptions import CPendingDeprecationWarning
+from celery.worker.consumer import Consumer
+from kombu import Connection
 
 from redfarm_artifacts.tensors import TensorStore
 from redfarm_artifacts.winners import WinnerStore
-from redfarm_model.errors import FarmError
 from redfarm_proto.v1.job_pb2 import Device
 from redfarm_runner.supervisor import Runner
 from redfarm_store.calls import TAKE_NEXT, Calls, celery_app
-from redfarm_store.database import LEASE_SECONDS, Database, StoreError
+from redfarm_store.database import StoreError
 from redfarm_store.queues import Queues
 from redfarm_store.registry import Registry
 from redfarm_store.routes import routes_served
 from redfarm_store.searches import Searches
 from redfarm_worker.attempt import Attempt
+from redfarm_worker.health import Health
 from redfarm_worker.leases import Leases
+from redfarm_worker.presence import registered, wait_for_redis
 from redfarm_worker.searching import advance_a_search, open_search
+from redfarm_worker.shutdown import Shutdown, drain_seconds
 from redfarm_worker.station import Station
 from redfarm_worker.winners import Winners
 
-log = logging.getLogger(__name__)
-
 READY = "serving"
-_BEAT_SECONDS = 1.0
+_RECONNECT_SECONDS = 1
 
 
 def serve_device(device_id: str, name: str, redis_url: str, artifacts: str) -> None:
-    """Serves one of this host's devices as `name`, until SIGINT or SIGTERM."""
-    database, tensors = Database(redis_url), TensorStore(artifacts)
+    """Serves one of this host's devices as `name`. SIGTERM drains it; SIGINT stops it at once."""
+    database, tensors = wait_for_redis(redis_url), TensorStore(artifacts)
     with Runner(device_id) as runner:
         device = Device()
         device.CopyFrom(runner.device)
         device.id = device.worker = name
-        app, stopping = celery_app(redis_url), threading.Event()
+        app, shutdown = celery_app(redis_url), Shutdown()
+        leases = Leases(shutdown)
         station = Station(
             device=device,
             runner=runner,
@@ -49,10 +52,15 @@ def serve_device(device_id: str, name: str, redis_url: str, artifacts: str) -> N
             calls=Calls(database, app),
             tensors=tensors,
             winners=Winners(WinnerStore(tensors), device),
-            leases=Leases(stopping),
-            stopping=stopping,
+            leases=leases,
+            health=Health(runner, leases, shutdown),
+            shutdown=shutdown,
         )
-        with _registered(station.registry, device):
+
+        def out_of_service() -> str:
+            return "its worker is draining" if shutdown.draining else station.health.problem
+
+        with registered(station.registry, device, out_of_service):
             _consume(app, station)
 
 
@@ -76,63 +84,60 @@ def _work(station: Station, called: str) -> None:
 
 
 def _consume(app: Celery, station: Station) -> None:
-    # Held for the whole of an attempt. After a reconnection Celery may deliver a call early.
+    # Held for the whole of an attempt or a health check. While a device is out of the pool, this
+    # holds up one call, and so Celery delivers no other: they go to the devices that work.
     busy = threading.Lock()
+    shutdown, health, drain = station.shutdown, station.health, drain_seconds()
 
     @app.task(name=TAKE_NEXT)
     def take_next(route: str) -> None:
-        # A call that is dropped here is replaced by the sweeper.
-        with busy, suppress(StoreError):
-            if not station.stopping.is_set():
-                _work(station, route)
+        with busy:
+            if not shutdown.draining:
+                with suppress(StoreError):  # A call that is dropped is replaced by the sweeper.
+                    _work(station, route)
+                health.note_use()
+                health.attend()
 
-    def stop(*_: object) -> None:
-        if not station.stopping.is_set():
-            station.stopping.set()
+    def check_when_idle() -> None:
+        while True:
+            time.sleep(1)
+            with busy:
+                health.attend()
+
+    def stop(number: int, _: object) -> None:
+        # A repeated SIGTERM changes nothing: a service manager may send one beside the launcher's.
+        first = not shutdown.draining
+        shutdown.begin(drain if number == signal.SIGTERM else 0)
+        if first:
             raise SystemExit(0)
 
+    # At each lost connection, Celery would advise the setting that calls.py declines.
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)
     # The bare controller, since Celery's command line would add a banner and signal handlers.
     controller = app.WorkController(
         hostname=station.device.worker,
         queues=routes_served(station.device),
         pool="threads",
         concurrency=1,
+        consumer_cls=_PromptConsumer,
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
         ready_callback=lambda _: print(READY, station.device.id, flush=True),
     )
+    threading.Thread(target=check_when_idle, daemon=True).start()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     try:
         controller.start()
     finally:
-        station.stopping.set()
-        with busy:
-            pass
+        shutdown.begin(drain)
+        busy.acquire()
 
 
-@contextmanager
-def _registered(registry: Registry, device: Device) -> Iterator[None]:
-    # A worker that was killed holds the name until its lease ends.
-    deadline = time.monotonic() + LEASE_SECONDS + _BEAT_SECONDS
-    while not registry.announce(device):
-        if time.monotonic() > deadline:
-            raise FarmError(f"the farm already has a worker {device.id}; choose another --name")
-        time.sleep(0.1)
-    leaving = threading.Event()
+class _PromptConsumer(Consumer):
+    """Celery's own pauses between tries grow to 30 s, for which a farm would stand idle."""
 
-    def beat() -> None:
-        while not leaving.wait(_BEAT_SECONDS):
-            with suppress(StoreError):
-                registry.announce(device)
-
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
-    try:
-        yield
-    finally:
-        leaving.set()
-        heart.join()
-        with suppress(StoreError):
-            registry.withdraw(device)
+    def ensure_connected(self, conn: Connection) -> Connection:
+        conn.ensure_connection(interval_start=_RECONNECT_SECONDS, interval_step=0)
+        return conn
