@@ -7,31 +7,34 @@ so a spare one does no harm, and a lost one is replaced by counting.
 from celery import Celery
 from kombu.exceptions import KombuError
 
-from redfarm_store.database import SOCKET_SECONDS, Database, StoreError, key, store_errors
+from redfarm_store.database import SOCKET_SECONDS, Database, key, store_error, store_errors
+from redfarm_store.urls import read_url
 
 TAKE_NEXT = "redfarm.take_next"
 _PREFIX = key("celery", "")
 
 
 def celery_app(redis_url: str) -> Celery:
-    broker = redis_url
-    if redis_url.startswith("unix://"):
-        broker = "redis+socket" + redis_url.removeprefix("unix").replace("?db=", "?virtual_host=")
+    address = read_url(redis_url)
     app = Celery("redfarm", set_as_current=False, fixups=[])
     app.conf.update(
         # Unlike broker_url, these two outrank a CELERY_BROKER_URL meant for another program.
-        broker_read_url=broker,
-        broker_write_url=broker,
+        broker_read_url=address.broker,
+        broker_write_url=address.broker,
+        broker_use_ssl=address.tls,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={
             "global_keyprefix": _PREFIX,
+            # Lost calls are replaced anyway, and keeping copies would fail on a full Redis.
+            "ack_emulation": False,
             "priority_steps": [0],
             "socket_timeout": SOCKET_SECONDS,
             "socket_connect_timeout": SOCKET_SECONDS,
             "max_retries": 0,
         },
         accept_content=["json"],
+        result_accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
         task_publish_retry=False,
@@ -55,7 +58,7 @@ class Calls:
             with store_errors():
                 self._app.send_task(TAKE_NEXT, (route,), queue=route, ignore_result=True)
         except KombuError as error:
-            raise StoreError(f"the farm cannot use its Redis: {error}") from error
+            raise store_error(error) from error
 
     def keep_one(self, route: str) -> None:
         """Sees to it that the route's next idle worker is called."""

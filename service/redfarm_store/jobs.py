@@ -1,4 +1,4 @@
-"""Jobs as clients see them: submit, read, list and cancel."""
+"""Jobs as clients see them: submit, read, list and cancel. Another owner's job is unknown."""
 
 import secrets
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from redfarm_model.errors import FarmError
 from redfarm_proto.v1.job_pb2 import Job, JobRequest
 from redfarm_store import records
-from redfarm_store.database import Database, key, store_errors
+from redfarm_store.database import Database, RedisFullError, key, store_errors
 
 
 class UnknownJobError(FarmError):
@@ -16,7 +16,7 @@ class UnknownJobError(FarmError):
 
 
 class QueueFullError(FarmError):
-    """The farm already holds as many waiting jobs as it allows."""
+    """The farm already holds as many waiting jobs as it allows, or as its Redis can."""
 
 
 class Jobs:
@@ -33,19 +33,19 @@ class Jobs:
         owner: str = "",
         client: str = "",
     ) -> Job:
-        """Returns the new job, or the one that `request_id` made before."""
-        made: list[bytes] | None = self._database.script(
-            "submit",
-            *(secrets.token_hex(8), records.retry_key(owner, request_id), max_waiting),
-            records.TUNING_RANK if request.HasField("tune") else 0,
-            *(
-                "listed",
-                key("jobs", records.digest(owner)),
-                "routes",
-                " ".join(routes),
+        """Returns the new job, or the one that the owner's `request_id` made before.
+
+        Each of an owner's clients gets a share of the devices' time.
+        """
+        try:
+            made: list[bytes] | None = self._database.script(
+                "submit",
+                *(secrets.token_hex(8), records.retry_key(owner, request_id), max_waiting),
+                *(records.digest(owner, client), " ".join(routes), records.digest(owner)),
                 *records.request_fields(request, owner),
-            ),
-        )
+            )
+        except RedisFullError as error:
+            raise QueueFullError(str(error)) from error
         if made is None:
             raise QueueFullError(
                 f"the farm is at its limit of {max_waiting:,} waiting jobs; try again later"
@@ -53,6 +53,7 @@ class Jobs:
         if len(made) == 1:
             return self.get(made[0].decode(), owner)
         job = Job(id=made[0].decode(), name=request.spec.name, state=Job.QUEUED)
+        job.priority = request.priority
         job.submitted.FromMicroseconds(int(made[1]))
         return job
 

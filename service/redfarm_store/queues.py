@@ -5,11 +5,11 @@ runs at least once and has exactly one outcome.
 """
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from redfarm_proto.v1.job_pb2 import Failure, JobRequest, Outcome
-from redfarm_store import records
+from redfarm_store import records, tallies
 from redfarm_store.database import LEASE_SECONDS, Database, key
 from redfarm_store.routes import is_known
 
@@ -26,6 +26,15 @@ class Claim:
     owner: str = ""
     attempts: int = 1
     """This one included."""
+    worker: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """It is a search's turn. It may have no trial to give, and is then to be passed over."""
+
+    job_id: str
+    routes: set[str]
 
 
 class Queues:
@@ -33,17 +42,35 @@ class Queues:
         self._database = database
         self._lease_seconds = lease_seconds
 
-    def claim(self, route: str, worker: str, *, tuning: bool = True) -> Claim | None:
-        """The route's first job. Without `tuning`, none that asks for a search."""
-        token, last_rank = secrets.token_hex(16), "+inf" if tuning else records.TUNING_RANK
-        taken = self._database.script("claim", route, last_rank, worker, token, self._lease_seconds)
+    def take(
+        self, routes: Sequence[str], worker: str, passed: Iterable[str] = ()
+    ) -> Claim | Step | None:
+        """The worker's next job, or a step of a search whose id is not in `passed`.
+
+        The first route that has anything says which client's turn it is.
+        """
+        token, lease = secrets.token_hex(16), self._lease_seconds
+        taken = self._database.script("take", " ".join(routes), worker, token, lease, *passed)
         if not taken:
             return None
-        job_id, request, waited, routes, owner, attempts = taken
-        request, routes = JobRequest.FromString(request), tuple(routes.decode().split())
+        job_id: str = taken[0].decode()
+        if len(taken) == 2:
+            return Step(job_id, set(taken[1].decode().split()))
+        _, request, waited, waited_on, owner, attempts = taken
+        request, routes = JobRequest.FromString(request), tuple(waited_on.decode().split())
         return Claim(
-            job_id.decode(), token, request, waited / 1000, routes, owner.decode(), int(attempts)
+            job_id, token, request, waited / 1000, routes, owner.decode(), attempts, worker
         )
+
+    def claim(self, route: str, worker: str, *, tuning: bool = True) -> Claim | None:
+        """The route's next job, passing over the searches that are under way."""
+        passed: list[str] = []
+        while isinstance(taken := self.take([route], worker, passed), Step):
+            passed.append(taken.job_id)
+        if taken and not tuning and taken.request.HasField("tune"):
+            self.release(taken)
+            return None
+        return taken
 
     def renew(self, claim: Claim, phase: str) -> bool:
         """False once the job is cancelled or has been taken back."""
@@ -51,17 +78,22 @@ class Queues:
         return bool(self._database.script("renew", claim.job_id, claim.token, lease, phase))
 
     def finish(self, claim: Claim, outcome: Outcome) -> bool:
-        state, fields = records.final_state(outcome), records.outcome_fields(outcome)
-        return bool(self._database.script("finish", claim.job_id, claim.token, state, *fields))
+        return self._end(
+            "finish",
+            claim,
+            *(records.final_state(outcome), records.failure_reason(outcome)),
+            *(tallies.cache_counts(outcome.result), tallies.phase_times(outcome.result)),
+            *records.outcome_fields(outcome),
+        )
 
     def retry(self, claim: Claim, outcome: Outcome) -> bool:
         """Requeues a job whose attempt crashed. After its last attempt, finishes it instead."""
         if claim.attempts >= MAX_ATTEMPTS:
             return self.finish(claim, outcome)
-        return bool(self._database.script("retry", claim.job_id, claim.token))
+        return self._end("retry", claim)
 
     def release(self, claim: Claim) -> bool:
-        return bool(self._database.script("release", claim.job_id, claim.token))
+        return self._end("release", claim)
 
     def expire_leases(self) -> list[str]:
         """Requeues the jobs of silent workers, or fails those that have had all their attempts."""
@@ -72,12 +104,8 @@ class Queues:
 
     def depths(self) -> dict[str, int]:
         """The number of waiting jobs on each route that has any."""
-        routes = (route.decode() for route in self._database.command("SMEMBERS", key("routes")))
-        return {
-            route: self._database.command("ZCARD", key("queue", route))
-            for route in routes
-            if is_known(route)
-        }
+        depths = {route.decode(): depth for route, depth in self._database.script("depths")}
+        return {route: depth for route, depth in depths.items() if is_known(route)}
 
     def first_waiting(self, route: str, count: int) -> Iterator[tuple[str, JobRequest]]:
         for member in self._database.command("ZRANGE", key("queue", route), 0, count - 1):
@@ -89,3 +117,7 @@ class Queues:
         """Moves a waiting job off the route `lost`. With nowhere to wait, it fails for `reason`."""
         failure = records.failure_field(Failure.NO_DEVICE, reason)
         self._database.script("reroute", job_id, lost, " ".join(routes), failure)
+
+    def _end(self, script: str, claim: Claim, *arguments: str | bytes) -> bool:
+        held = claim.job_id, claim.token, claim.worker
+        return bool(self._database.script(script, *held, *arguments))

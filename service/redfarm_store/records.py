@@ -1,5 +1,6 @@
 """Between protobuf messages and the fields of a job's Redis hash."""
 
+import json
 import re
 from collections.abc import Mapping
 from hashlib import sha256
@@ -12,24 +13,24 @@ from redfarm_store.database import FORMAT
 
 FINAL_STATES = (Job.SUCCEEDED, Job.FAILED, Job.CANCELLED)
 SUMMARY_FIELDS = (
-    *("owner", "name", "state", "phase", "attempts", "worker"),
+    *("owner", "name", "priority", "state", "phase", "attempts", "worker"),
     *("submitted", "started", "finished", "failure"),
 )
 JOB_FIELDS = (*SUMMARY_FIELDS, "result")
-# Jobs that ask for a search rank from here on, behind all others.
-TUNING_RANK = 10**12
+MAX_PRIORITY = 100
 
 
 def is_job_id(text: str) -> bool:
     return re.fullmatch(r"[0-9a-f]{16}", text) is not None
 
 
-def digest(text: str) -> str:
-    return sha256(text.encode()).hexdigest()[:32]
+def digest(*texts: str) -> str:
+    """Stands in for users' text in a key."""
+    return sha256(json.dumps(texts).encode()).hexdigest()[:32]
 
 
 def retry_key(owner: str, request_id: str) -> str:
-    return sha256(f"{owner}\0{request_id}".encode()).hexdigest() if request_id else ""
+    return digest(owner, request_id) if request_id else ""
 
 
 def has_unknown_fields(request: Message) -> bool:
@@ -43,6 +44,8 @@ def has_unknown_fields(request: Message) -> bool:
 def request_fields(request: JobRequest, owner: str) -> list[str | bytes | int]:
     return [
         *("format", FORMAT, "owner", owner, "name", request.spec.name),
+        *("priority", max(-MAX_PRIORITY, min(request.priority, MAX_PRIORITY))),
+        *("tunes", int(request.HasField("tune"))),
         *("request", request.SerializeToString()),
         *("inputs", " ".join(tensor.digest for tensor in stored_tensors(request.spec))),
     ]
@@ -64,6 +67,10 @@ def final_state(outcome: Outcome) -> str:
     return "FAILED" if outcome.HasField("failure") else "SUCCEEDED"
 
 
+def failure_reason(outcome: Outcome) -> str:
+    return Failure.Reason.Name(outcome.failure.reason) if final_state(outcome) == "FAILED" else ""
+
+
 def failure_field(reason: Failure.Reason.ValueType, message: str) -> bytes:
     return Failure(reason=reason, message=message).SerializeToString()
 
@@ -77,6 +84,7 @@ def job_from(job_id: str, record: Mapping[str, bytes | None]) -> Job | None:
         name=fields["name"].decode(),
         state=Job.State.Value(fields["state"].decode()),
         phase=fields.get("phase", b"").decode(),
+        priority=int(fields.get("priority", 0)),
         attempts=int(fields["attempts"]),
         worker=fields.get("worker", b"").decode(),
     )

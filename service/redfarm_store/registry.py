@@ -5,6 +5,10 @@ import secrets
 from redfarm_proto.v1.job_pb2 import Device
 from redfarm_store.database import LEASE_SECONDS, Database
 
+# Reasons to be out of service after which a worker usually comes back.
+DRAINING = "its worker is draining"
+SILENT = "its worker has fallen silent"
+
 
 class Registry:
     def __init__(self, database: Database, lease_seconds: float = LEASE_SECONDS) -> None:
@@ -20,9 +24,16 @@ class Registry:
     def withdraw(self, device: Device) -> None:
         self._database.script("withdraw", device.id, self._holder)
 
-    def devices(self) -> list[Device]:
-        records, busy = self._database.script("devices")
-        devices = sorted(map(Device.FromString, records), key=lambda device: device.id)
+    def devices(self, *, silent: bool = False) -> list[Device]:
+        """With `silent`, also those whose leases have just ended, as after Redis was away."""
+        live, lapsed, busy = self._database.script("devices")
+        devices, busy = [Device.FromString(record) for record in live], set(busy)
         for device in devices:
             device.busy = device.worker.encode() in busy
-        return devices
+        for record in lapsed if silent else ():
+            devices.append(device := Device.FromString(record))
+            device.out_of_service = device.out_of_service or SILENT
+        return sorted(devices, key=lambda device: device.id)
+
+    def forget_silent(self, seconds: float) -> None:
+        self._database.script("forget_devices", seconds)

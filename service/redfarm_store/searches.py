@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from redfarm_proto.v1.job_pb2 import JobRequest
-from redfarm_store.database import LEASE_SECONDS, Database, key
+from redfarm_store.database import LEASE_SECONDS, Database
 from redfarm_store.queues import Claim
 
 
@@ -18,7 +18,7 @@ class Snapshot:
     job_id: str
     step: bytes
     seconds: float
-    """The search's own clock, which starts at 0 and stands still while no worker attends to it."""
+    """The search's own clock, which starts at 0 and stands still while it waits for its turn."""
     state: bytes
     request: JobRequest
     lost: tuple[int, ...]
@@ -36,9 +36,9 @@ class Searches:
         arguments = claim.job_id, claim.token, " ".join(routes), device_class, state
         return bool(self._database.script("search_open", *arguments))
 
-    def under_way(self) -> dict[str, set[str]]:
-        """Each search's routes by its job's id, in the order in which they are due a worker."""
-        found = self._database.script("search_list")
+    def under_way(self, most: int = 100) -> dict[str, set[str]]:
+        """Searches' routes by their jobs' ids. Of more than `most`, each call gives the next."""
+        found = self._database.script("search_list", most)
         return {job_id.decode(): set(routes.decode().split()) for job_id, routes in found}
 
     def read(self, job_id: str) -> Snapshot | None:
@@ -69,8 +69,8 @@ class Searches:
         return None if microseconds is None else microseconds / 1e6
 
     def let_go(self, worker: str) -> None:
-        """The worker no longer shows as busy with a task."""
-        self._database.command("ZREM", key("trying"), worker)
+        """The worker no longer shows as busy with a task, and the search's client is charged."""
+        self._database.script("search_let_go", worker)
 
     def close(self, read: Snapshot, worker: str) -> Claim | None:
         """Ends the search and claims its job, unless it has changed or ended since it was read."""
@@ -79,7 +79,9 @@ class Searches:
         if found is None:
             return None
         waited, attempts = found
-        return Claim(read.job_id, token, read.request, waited / 1000, (), read.owner, int(attempts))
+        return Claim(
+            read.job_id, token, read.request, waited / 1000, (), read.owner, int(attempts), worker
+        )
 
     def requeue(self, job_id: str) -> None:
         self._database.script("search_requeue", job_id)

@@ -1,10 +1,11 @@
+import re
 import time
 
 import pytest
 
 from redfarm_proto.v1.job_pb2 import Job, Outcome, Result, TuneOptions
 from redfarm_store.jobs import Jobs
-from redfarm_store.queues import Queues
+from redfarm_store.queues import Queues, Step
 from redfarm_store.registry import Registry
 from redfarm_store.searches import Searches
 from tests.support.farm import job_request, registry_entry, wait_for
@@ -27,19 +28,24 @@ def searches(database):
     return Searches(database)
 
 
-def test_jobs_that_ask_for_a_search_wait_behind_all_others(database):
-    tuning, ordinary, queues = (
-        queue(database, tune=TuneOptions()),
-        queue(database),
-        Queues(database),
-    )
-    assert queues.claim(A, "w").job_id == ordinary
-    assert queues.claim(A, "w", tuning=False) is None
-    claim = queues.claim(A, "w")
+def test_a_clients_jobs_go_before_its_trials_and_those_before_its_new_searches(database):
+    begun, queues = begin(database), Queues(database)
+    tuning, ordinary = queue(database, tune=TuneOptions()), queue(database)
+    assert queues.take([A], "w").job_id == ordinary
+    assert queues.take([A], "w") == queues.take([A], "w") == Step(begun, {A})
+    claim = queues.take([A], "w", passed=[begun])
     assert (claim.job_id, claim.routes) == (tuning, (A, B))
+    assert queues.take([A], "w", passed=[begun]) is queues.take([B], "w") is None
 
 
-def test_of_two_writers_one_wins_and_searches_take_turns(database, searches):
+def test_a_searchs_clock_stands_while_it_waits_for_its_turn(database, searches):
+    job_id = begin(database)
+    seen = database.client.hincrby(f"redfarm:job:{job_id}", "search_seen", -5_000_000)
+    Queues(database).take([A], "w")
+    assert int(database.client.hget(f"redfarm:job:{job_id}", "search_seen")) >= seen + 5_000_000
+
+
+def test_of_two_writers_one_wins_and_searches_are_listed_by_turns(database, searches):
     first, second = begin(database), begin(database)
     assert list(searches.under_way().items()) == [(first, {A}), (second, {A})]
     quick, slow = searches.read(first), searches.read(first)
@@ -47,7 +53,7 @@ def test_of_two_writers_one_wins_and_searches_take_turns(database, searches):
     assert not searches.write(slow, b"slow", "tune")
     assert searches.close(slow, "w") is None
     assert searches.read(first).state == b"quick"
-    assert list(searches.under_way()) == [second, first]
+    assert [*searches.under_way(1), *searches.under_way(1)] == [first, second]
     job = Jobs(database).get(first)
     assert (job.state, job.phase, job.attempts) == (Job.RUNNING, "tune 1 trial", 1)
 
@@ -108,4 +114,4 @@ def test_cancel_ends_a_search_and_leaves_nothing_of_it(database, searches):
     searches.requeue(job_id)
     assert Jobs(database).get(job_id).state == Job.CANCELLED
     names = [*database.client.keys(), *database.client.hkeys(f"redfarm:job:{job_id}")]
-    assert [name for name in names if b"search" in name or b"task" in name] == []
+    assert [name for name in names if re.search(b"search|task|line|turns", name)] == []

@@ -3,4 +3,4 @@ local id, owner = unpack(ARGV)
 
 if field(id, 'owner') ~= owner then return end
 local state = field(id, 'state')
-if state == 'QUEUED' or state == 'RUNNING' then conclude(id, 'CANCELLED') end
+if state == 'QUEUED' or state == 'RUNNING' then conclude(id, 'CANCELLED', '') end

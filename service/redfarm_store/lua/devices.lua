@@ -1,10 +1,16 @@
--- Returns the live devices, and the workers that hold a job or a trial.
-local devices, busy = {}, redis.call('ZRANGEBYSCORE', key('trying'), clock(), '+inf')
+-- Returns the live devices, those whose leases have ended, and the workers in a job or a trial.
+local now = clock()
 
-for _, id in ipairs(redis.call('ZRANGEBYSCORE', key('alive'), clock(), '+inf')) do
-  table.insert(devices, redis.call('HGET', key('devices'), id))
+local function devices(from, to)
+  local found = {}
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', key('alive'), from, to)) do
+    table.insert(found, redis.call('HGET', key('devices'), id))
+  end
+  return found
 end
-for _, id in ipairs(redis.call('ZRANGEBYSCORE', key('leases'), clock(), '+inf')) do
+
+local busy = redis.call('ZRANGEBYSCORE', key('trying'), now, '+inf')
+for _, id in ipairs(redis.call('ZRANGEBYSCORE', key('leases'), now, '+inf')) do
   table.insert(busy, field(id, 'worker'))
 end
-return {devices, busy}
+return {devices('(' .. now, '+inf'), devices('-inf', now), busy}

@@ -4,9 +4,9 @@ local max_attempts, failure = tonumber(ARGV[1]), ARGV[2]
 local expired = redis.call('ZRANGEBYSCORE', key('leases'), '-inf', clock())
 for _, id in ipairs(expired) do
   if tonumber(field(id, 'attempts')) < max_attempts then
-    requeue(id)
+    requeue(id, 'lost_worker')
   else
-    conclude(id, 'FAILED', 'failure', failure)
+    conclude(id, 'FAILED', 'CRASHED', 'failure', failure)
   end
 end
 return expired

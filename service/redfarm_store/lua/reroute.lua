@@ -5,12 +5,12 @@ local id, lost, routes, failure = unpack(ARGV)
 if field(id, 'state') ~= 'QUEUED' then return end
 if routes == '' then
   local others = {}
-  for route in routes_of(id) do
+  for route in words(field(id, 'routes')) do
     if route ~= lost then table.insert(others, route) end
   end
   routes = table.concat(others, ' ')
 end
-if routes == '' then return conclude(id, 'FAILED', 'failure', failure) end
+if routes == '' then return conclude(id, 'FAILED', 'NO_DEVICE', 'failure', failure) end
 
 dequeue(id)
 redis.call('HSET', key('job', id), 'routes', routes)

@@ -1,5 +1,6 @@
-local id, token = unpack(ARGV)
+local id, token, worker = unpack(ARGV)
 
+account(worker, true)
 if field(id, 'token') ~= token then return false end
-requeue(id)
+requeue(id, 'crashed')
 return true

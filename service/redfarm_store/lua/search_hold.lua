@@ -3,6 +3,7 @@
 local id, task, worker, lease_seconds = unpack(ARGV)
 
 if not is_searching(id) or not redis.call('ZSCORE', key('tasks', id), task) then return false end
+account(worker)
 local time = search_time(id)
 redis.call('ZADD', key('tasks', id), time + lease_seconds * 1e6, task)
 redis.call('ZREMRANGEBYSCORE', key('trying'), '-inf', clock())

@@ -11,4 +11,6 @@ redis.call('HINCRBY', key('job', id), 'search_step', 1)
 end_lease(id)
 redis.call('ZADD', key('searches'), clock(), id)
 update(id, 'routes', routes, 'phase', 'tune', 'search_seen', clock())
+join_lines(id, STEP)
+account(field(id, 'worker'), true)
 return true

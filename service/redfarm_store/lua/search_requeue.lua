@@ -2,6 +2,6 @@
 local id = ARGV[1]
 
 if not is_searching(id) then return end
-redis.call('ZREM', key('searches'), id)
+stop_searching(id)
 redis.call('HINCRBY', key('job', id), 'attempts', -1)
-requeue(id)
+requeue(id, 'handed_back')

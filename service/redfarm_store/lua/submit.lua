@@ -1,15 +1,27 @@
 -- Returns the job's id and when it was submitted; on a retry, only the earlier job's id; and
 -- nothing if the queue is full.
-local id, retry_key, max_waiting, first_rank = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
+local id, retry_key, max_waiting, client, routes, list = unpack(ARGV, 1, 6)
 
 local earlier = retry_key ~= '' and redis.call('HGET', key('retries'), retry_key)
 if earlier then return {earlier} end
-if redis.call('SCARD', key('waiting')) >= max_waiting then return false end
+
+-- The last hundredth of the queue is not for a client that already has as much, or one flood would
+-- lock all others out.
+local room = max_waiting - redis.call('SCARD', key('waiting'))
+local reserve = math.floor(max_waiting / 100)
+if room <= 0 then return false end
+if room <= reserve then
+  for route in words(routes) do
+    if redis.call('ZCARD', key('line', route, client)) >= reserve then return false end
+  end
+end
 
 local number, now = redis.call('INCR', key('count')), clock()
-redis.call('HSET', key('job', id), 'state', 'QUEUED', 'rank', first_rank + number, 'attempts', 0,
-  'submitted', now, 'retry_key', retry_key, unpack(ARGV, 5))
-redis.call('ZADD', field(id, 'listed'), number, id)
+redis.call('HSET', key('job', id), 'state', 'QUEUED', 'number', number, 'attempts', 0,
+  'submitted', now, 'retry_key', retry_key, 'client', client, 'routes', routes, 'list', list,
+  unpack(ARGV, 7))
+redis.call('ZADD', key('jobs', list), number, id)
 if retry_key ~= '' then redis.call('HSET', key('retries'), retry_key, id) end
+need_tensors(id, 'inputs', 1)
 enqueue(id)
 return {id, now}

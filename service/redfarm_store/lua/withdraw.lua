@@ -1,6 +1,3 @@
 local id, holder = unpack(ARGV)
 
-if redis.call('HGET', key('holders'), id) ~= holder then return end
-redis.call('ZREM', key('alive'), id)
-redis.call('HDEL', key('devices'), id)
-redis.call('HDEL', key('holders'), id)
+if redis.call('HGET', key('holders'), id) == holder then forget_device(id) end
