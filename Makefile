@@ -9,7 +9,7 @@ COMPILE := $(UV) pip compile pyproject.toml --all-extras --group dev --universal
 	--python-version 3.11 --quiet --custom-compile-command "make lock"
 DEMO := $(BIN)/redfarm run examples/row_sum.yaml
 
-.PHONY: demo setup test lint proto lock
+.PHONY: demo setup test lint bench proto lock
 # The targets share .venv.
 .NOTPARALLEL:
 # The demo runs embedded, even for someone who has a farm.
@@ -46,6 +46,11 @@ lint: setup
 	scripts/generate-proto --check
 	@cp $(LOCK) .tools/$(LOCK) && $(COMPILE) --output-file .tools/$(LOCK)
 	@diff $(LOCK) .tools/$(LOCK) || { echo "$(LOCK) is out of date; run 'make lock'"; exit 1; }
+
+# make bench ARGS="--rows sums --no-tune".
+bench: setup
+	@$(INSTALL) --constraints $(LOCK) --group peers
+	$(BIN)/python -m benchmarks $(ARGS)
 
 proto: $(BIN)/uv
 	scripts/generate-proto
