@@ -4,6 +4,8 @@ from redfarm_model.errors import SpecError
 from redfarm_model.limits import Limits
 from redfarm_proto.v1.job_pb2 import JobRequest
 
+PRIORITIES = range(-100, 101)
+
 
 def check_tuning_time(request: JobRequest, limits: Limits) -> None:
     allowed = request.timeout_seconds or limits.job_seconds

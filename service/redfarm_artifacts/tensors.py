@@ -7,6 +7,7 @@ v1/incoming/<random>                              drafts, workspaces and notices
 
 import copy
 import hashlib
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -127,6 +128,8 @@ class Upload:
         self._store, self._digest, self._size = store, digest, size
         self._hash = hashlib.sha256()
         self._received = 0
+        # A broken call closes its upload while another thread may still be writing it.
+        self._turn = threading.Lock()
         self._draft = store.files.draft(store._name(digest), size)
 
     def write(self, data: bytes) -> None:
@@ -134,7 +137,8 @@ class Upload:
         if self._received > self._size:
             raise SpecError(f"the upload runs past its {self._size:,} bytes", "size_bytes")
         self._hash.update(data)
-        self._draft.write(data)
+        with self._turn:
+            self._draft.write(data)
 
     def commit(self) -> None:
         if self._received != self._size:
@@ -145,10 +149,12 @@ class Upload:
             raise SpecError(f"the bytes have the digest {found}, not {self._digest}", "digest")
         with suppress(FileNotFoundError):  # Whoever is removing an old copy must not take this one.
             self._store._use(self._digest)
-        self._draft.publish()
+        with self._turn:
+            self._draft.publish()
 
     def close(self) -> None:
-        self._draft.discard()
+        with self._turn:
+            self._draft.discard()
 
 
 def _open(location: str) -> Files:

@@ -9,7 +9,7 @@ from redfarm_artifacts.tensors import TensorStore
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.limits import Limits
 from redfarm_model.reduction import Reduction
-from redfarm_proto.requests import check_tuning_time
+from redfarm_proto.requests import PRIORITIES, check_tuning_time
 from redfarm_proto.specs import read_spec
 from redfarm_proto.tensors import nbytes_of, stored_tensors
 from redfarm_proto.v1.farm_pb2 import CompileRequest
@@ -37,24 +37,32 @@ class Admission:
     tensors: TensorStore
     limits: Limits
 
-    def submit(self, request: JobRequest, request_id: str) -> Job:
+    def submit(
+        self, request: JobRequest, request_id: str, owner: str = "", client: str = ""
+    ) -> Job:
+        """`owner` is the name of the caller's token, which then is the client too."""
         try:
-            reduction = self._check(request)
+            _check_texts(request_id=request_id, client=client)
+            reduction = self._check(request, self.tensors.of(owner))
             routes = choose_routes(self.registry.devices(), request.device, reduction)
         except StoreError:
             raise
         except FarmError:
             # What was accepted once stays accepted, even if its device has left since.
-            if earlier := self.jobs.submitted_as(request_id):
-                return self.jobs.get(earlier)
+            if earlier := self.jobs.submitted_as(request_id, owner):
+                return self.jobs.get(earlier, owner)
             raise
         request.timeout_seconds = request.timeout_seconds or self.limits.job_seconds
-        job = self.jobs.submit(request, routes, request_id, self.limits.waiting_jobs)
+        client = owner or client
+        job = self.jobs.submit(
+            request, routes, request_id, self.limits.waiting_jobs, owner=owner, client=client
+        )
         try:
             for route in routes:
                 self.calls.send(route)
         except StoreError as error:
-            log.warning("job %s waits for the sweeper's call: %s", job.id, error)
+            log.warning("job waits for the sweeper's call: %s", error, extra={"job": job.id})
+        log.info("job submitted", extra={"job": job.id, "client": client})
         return job
 
     def compile(self, request: CompileRequest) -> Kernel:
@@ -62,10 +70,16 @@ class Admission:
         _check_message(request, name=request.spec.name, target=request.target)
         return compile_spec(request.spec, request.target, self.limits)
 
-    def _check(self, request: JobRequest) -> Reduction:
+    def _check(self, request: JobRequest, tensors: TensorStore) -> Reduction:
         _check_message(request, name=request.spec.name, device=request.device)
         if request.samples > MAX_SAMPLES:
             raise SpecError(f"samples is past the limit of {MAX_SAMPLES:,}", "samples")
+        if request.priority not in PRIORITIES:
+            raise SpecError(
+                f"priority must be from {PRIORITIES[0]} to {PRIORITIES[-1]}, "
+                f"not {request.priority}",
+                "priority",
+            )
         if not 0 <= request.timeout_seconds <= self.limits.job_seconds:
             raise SpecError(
                 f"the time-out must be from 0 to the farm's limit of {self.limits.job_seconds:g} "
@@ -75,7 +89,7 @@ class Admission:
         check_tuning_time(request, self.limits)
         reduction, _ = read_spec(request.spec, self.limits)
         for tensor in stored_tensors(request.spec):
-            if (size := self.tensors.size(tensor.digest)) != nbytes_of(tensor):
+            if (size := tensors.size(tensor.digest)) != nbytes_of(tensor):
                 raise SpecError(
                     f"tensor {tensor.digest} holds {size:,} bytes, but its shape and type take "
                     f"{nbytes_of(tensor):,}",
@@ -87,6 +101,10 @@ class Admission:
 def _check_message(request: Message, **texts: str) -> None:
     if has_unknown_fields(request):
         raise SpecError("the job has fields that this farm does not know; upgrade the farm")
+    _check_texts(**texts)
+
+
+def _check_texts(**texts: str) -> None:
     for field, text in texts.items():
         if len(text) > MAX_TEXT:
             raise SpecError(f"{field} is past the limit of {MAX_TEXT:,} characters", field)

@@ -1,29 +1,35 @@
 """Runs the front end until SIGINT or SIGTERM."""
 
 import asyncio
-import ipaddress
 import logging
 import os
 import signal
 import socket
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
 
-from grpc import aio
+from grpc import ServerCredentials, aio
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse as Health
 from grpc_reflection.v1alpha import reflection
 
 from redfarm_artifacts.tensors import TensorStore
-from redfarm_model.errors import FarmError, SpecError
+from redfarm_model.errors import FarmError
 from redfarm_model.limits import Limits
 from redfarm_proto.v1 import farm_pb2, farm_pb2_grpc
+from redfarm_service.access import Access
 from redfarm_service.admission import Admission
+from redfarm_service.metrics import serve_metrics
+from redfarm_service.retention import Retention
 from redfarm_service.servicer import FarmService
 from redfarm_service.sweeper import Sweeper
 from redfarm_service.watchers import Watchers
 from redfarm_store.calls import Calls, celery_app
 from redfarm_store.database import Database, StoreError
 from redfarm_store.jobs import Jobs
+from redfarm_store.logs import configure_logs
 from redfarm_store.queues import Queues
 from redfarm_store.registry import Registry
 from redfarm_store.searches import Searches
@@ -34,33 +40,32 @@ _SERVICE = farm_pb2.DESCRIPTOR.services_by_name["Farm"].full_name
 _SWEEP_SECONDS = 0.5
 _STOP_SECONDS = 0.5
 _HOUR = 3600.0
+_OPTIONS = {
+    # By default gRPC shares a taken port with its owner, and splits the clients between them.
+    "grpc.so_reuseport": 0,
+    # Pings end the uploads and watches of a client whose host has vanished.
+    "grpc.keepalive_time_ms": 60_000,
+    "grpc.http2.min_ping_interval_without_data_ms": 5000,
+}
 
 
 @dataclass(frozen=True)
 class Settings:
     host: str
     port: int
-    redis_url: str
+    access: Access
+    redis_url: str = field(repr=False)
     artifacts: str
     limits: Limits
     grace_seconds: float
-
-
-def check_host(host: str, insecure: bool) -> None:
-    try:
-        loopback = host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        loopback = False
-    if not (loopback or insecure):
-        raise SpecError(
-            f"--host {host} is not a loopback address, and anyone who reaches the farm can use it; "
-            "add --insecure to allow that",
-            "host",
-        )
+    keep_job_seconds: float
+    keep_tensor_seconds: float
+    metrics_host: str
+    metrics_port: int | None
 
 
 def run_front_end(settings: Settings) -> None:
-    logging.basicConfig(format="%(asctime)s front end: %(message)s")
+    configure_logs("front end")
     asyncio.run(_serve(settings))
 
 
@@ -82,14 +87,14 @@ async def _serve(settings: Settings) -> None:
     )
     watchers, checks = Watchers(), health.aio.HealthServicer()
 
-    # By default gRPC shares a taken port with its owner, and splits the clients between them.
-    server = aio.server(options=[("grpc.so_reuseport", 0)])
-    farm_pb2_grpc.add_FarmServicer_to_server(FarmService(admission, watchers), server)
+    server = aio.server(options=list(_OPTIONS.items()))
+    service = FarmService(admission, watchers, settings.access.tokens)
+    farm_pb2_grpc.add_FarmServicer_to_server(service, server)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection(
         (_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server
     )
-    address = _bind(server, settings.host, settings.port)
+    address = _bind(server, settings.host, settings.port, settings.access.tls)
     await checks.set(_SERVICE, Health.SERVING)
 
     async def sweep() -> None:
@@ -108,12 +113,22 @@ async def _serve(settings: Settings) -> None:
             was_reachable = reachable
             await asyncio.sleep(_SWEEP_SECONDS)
 
-    with watchers.listening(database):
+    keep = settings.keep_job_seconds, settings.keep_tensor_seconds
+    retention = Retention(database, tensors, *keep)
+    tidy = partial(tensors.remove_leftovers, _HOUR + settings.limits.job_seconds)
+    with watchers.listening(database), ExitStack() as stack:
+        metrics = _start_metrics(stack, database, settings)
         await server.start()
         print(f"listening on {address}", flush=True)
+        if metrics:
+            log.info("serving metrics", extra={"url": f"http://{metrics}/metrics"})
         try:
             async with asyncio.TaskGroup() as group:
-                chores = [group.create_task(c) for c in (sweep(), _tidy(tensors, settings.limits))]
+                chores = [
+                    group.create_task(sweep()),
+                    group.create_task(_repeat(retention.sweep, min(max(min(keep) / 4, 1), 60))),
+                    group.create_task(_repeat(tidy, _HOUR)),
+                ]
                 await stop.wait()
                 for chore in chores:
                     chore.cancel()
@@ -122,21 +137,36 @@ async def _serve(settings: Settings) -> None:
             await server.stop(_STOP_SECONDS)
 
 
-async def _tidy(tensors: TensorStore, limits: Limits) -> None:
+async def _repeat(tidy: Callable[[], object], seconds: float) -> None:
     while True:
         try:
-            await asyncio.to_thread(tensors.remove_leftovers, _HOUR + limits.job_seconds)
-        except OSError as error:
-            log.warning("cannot tidy the artifact store: %s", error)
-        await asyncio.sleep(_HOUR)
+            await asyncio.to_thread(tidy)
+        except (OSError, StoreError) as error:
+            log.warning("cannot tidy up: %s", error)
+        await asyncio.sleep(seconds)
 
 
-def _bind(server: aio.Server, host: str, port: int) -> str:
+def _start_metrics(stack: ExitStack, database: Database, settings: Settings) -> str | None:
+    host, port = settings.metrics_host, settings.metrics_port
+    if port is None:
+        return None
+    try:
+        return stack.enter_context(serve_metrics(database, host, port))
+    except OSError as error:
+        raise FarmError(
+            f"cannot serve metrics on {host}:{port}: {error.strerror}; "
+            "choose another --metrics-port or --metrics-host"
+        ) from None
+
+
+def _bind(server: aio.Server, host: str, port: int, tls: ServerCredentials | None) -> str:
     family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
         # gRPC's own error does not say why it could not bind.
         socket.create_server((host, port), family=family).close()
-        return f"{shown}:{server.add_insecure_port(f'{shown}:{port}')}"
+        wanted = f"{shown}:{port}"
+        bound = server.add_secure_port(wanted, tls) if tls else server.add_insecure_port(wanted)
+        return f"{shown}:{bound}"
     except (OSError, RuntimeError) as error:
         code = getattr(error, "errno", None) or 0
         raise FarmError(

@@ -11,7 +11,6 @@ from grpc import StatusCode
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from redfarm_model.errors import SpecError
 from redfarm_proto.tensors import CHUNK_BYTES, digest_of
 from redfarm_proto.v1.farm_pb2 import (
     CompileRequest,
@@ -22,7 +21,6 @@ from redfarm_proto.v1.farm_pb2 import (
 )
 from redfarm_proto.v1.job_pb2 import Job, JobRequest
 from redfarm_proto.v1.spec_pb2 import Tensor
-from redfarm_service.server import check_host
 from redfarm_store.database import Database
 from redfarm_store.registry import Registry
 from tests.support.farm import (
@@ -114,6 +112,7 @@ def test_retried_submits_make_one_job(stub):
         (job_request(timeout_seconds=float("nan")), "timeout_seconds", "nan"),
         (job_request(name="n" * 1001), "name", "1,000"),
         (job_request(samples=100_001), "samples", "100,000"),
+        (job_request(priority=101), "priority", "from -100 to 100"),
         (on_tensor("../x"), "inputs.x", "SHA-256"),
         (on_tensor("0" * 64, "é\n" * 9000), r"inputs.\xe9\n", "unknown input"),
         (JobRequest.FromString(job_request().SerializeToString() + b"\xf8\x7f\x01"), "", "upgrade"),
@@ -269,12 +268,3 @@ def test_without_redis_calls_are_unavailable_and_then_all_is_back(served, stub):
             served.redis.start()
         assert next(health).status == HealthCheckResponse.SERVING
     assert stub.Get(job).state == submit(stub, job_request()).state == Job.QUEUED
-
-
-def test_a_host_beyond_loopback_must_be_asked_for():
-    for host in ("127.0.0.1", "::1", "localhost"):
-        check_host(host, insecure=False)
-    for host in ("0.0.0.0", "::", "", "farm.example"):
-        check_host(host, insecure=True)
-        with pytest.raises(SpecError, match="--insecure"):
-            check_host(host, insecure=False)

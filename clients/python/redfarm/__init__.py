@@ -6,10 +6,11 @@ The names in `__all__` are the whole public interface.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from redfarm.errors import JobError, NotFoundError, UnavailableError
+from redfarm.errors import AccessError, JobError, NotFoundError, UnavailableError
 from redfarm_model.errors import FarmError, SpecError
 
 __all__ = [
+    "AccessError",
     "Device",
     "Farm",
     "FarmError",

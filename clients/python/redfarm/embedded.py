@@ -89,11 +89,12 @@ class Embedded:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         job = Job(id=job_id, name=request.spec.name, state=Job.QUEUED, submitted=_now())
+        job.priority = request.priority
         with self._changed:
             if self._closed:
                 raise FarmError("the farm is closed")
             self._entries[job_id] = entry = _Entry(job, request, folder)
-            self._queue_for(capable).append(entry)
+            _enqueue(self._queue_for(capable), entry)
             self._changed.notify_all()
         return job
 
@@ -249,6 +250,14 @@ class Embedded:
                 kept = {field.name: value for field, value in entry.job.ListFields()}
                 entry.job = Job(**{**kept, "phase": "", **changes})
                 self._changed.notify_all()
+
+
+def _enqueue(queue: deque[_Entry], entry: _Entry) -> None:
+    """Behind the head, which may be running, and behind all jobs of its priority or more."""
+    place = len(queue)
+    while place > 1 and queue[place - 1].job.priority < entry.job.priority:
+        place -= 1
+    queue.insert(place, entry)
 
 
 def _now() -> Timestamp:

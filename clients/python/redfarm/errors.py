@@ -12,6 +12,10 @@ class UnavailableError(FarmError):
     """No farm answers, or no device can take the job."""
 
 
+class AccessError(FarmError):
+    """The token or the farm's certificate is missing or wrong. Trying again will not help."""
+
+
 class NotFoundError(FarmError):
     """The farm does not know this job, or no longer holds its output."""
 

@@ -1,6 +1,7 @@
 """The SDK: farms and their jobs."""
 
 import math
+import os
 import time
 import weakref
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ import numpy as np
 
 from redfarm.backend import FINAL_STATES, Backend
 from redfarm.errors import JobError
-from redfarm.options import job_options
+from redfarm.options import client_name, job_options
 from redfarm.results import (
     Device,
     JobInfo,
@@ -22,7 +23,7 @@ from redfarm.results import (
     kernel_from,
     result_from,
 )
-from redfarm.scalars import Place, label, shown
+from redfarm.scalars import Place, label, real, shown
 from redfarm.spec import Checked, Spec, check
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.arrays import Array, array_from
@@ -30,11 +31,26 @@ from redfarm_proto.tensors import nbytes_of
 from redfarm_proto.v1 import job_pb2, spec_pb2
 
 
-def connect(address: str) -> "Farm":
-    """The farm at `HOST:PORT`. Raises UnavailableError within seconds if none answers."""
+def connect(
+    address: str,
+    *,
+    token: str | None = None,
+    ca: str | os.PathLike[str] | None = None,
+    client: str | None = None,
+    retry_seconds: float = 30.0,
+) -> "Farm":
+    """The farm at `HOST:PORT`. Raises UnavailableError within seconds if none answers.
+
+    `token`, `ca` (a PEM file, which turns on TLS) and `client` (who takes turns with whom, on a
+    farm without tokens) default to REDFARM_TOKEN, REDFARM_CA and REDFARM_CLIENT. Once connected,
+    calls wait up to `retry_seconds` for a farm that is away.
+    """
+    from redfarm.endpoint import endpoint_of
     from redfarm.remote import Remote
 
-    return Farm(Remote(address))
+    if not (patience := real(retry_seconds, Place("retry_seconds"))) >= 0:
+        raise Place("retry_seconds").expected("a number of seconds from 0", retry_seconds)
+    return Farm(Remote(endpoint_of(address, token, ca), client_name(client), patience))
 
 
 def local() -> "Farm":
@@ -64,6 +80,7 @@ class Farm:
         tune: bool | float = False,
         use_tuned: bool = True,
         cold_cache: bool = False,
+        priority: int = 0,
         **fields: Any,
     ) -> Result:
         """Reduces the array `x` and waits for the result. The keywords are those of `submit`.
@@ -84,6 +101,7 @@ class Farm:
             tune=tune,
             use_tuned=use_tuned,
             cold_cache=cold_cache,
+            priority=priority,
         )
         try:
             return job.result()
@@ -105,6 +123,7 @@ class Farm:
         tune: bool | float = False,
         use_tuned: bool = True,
         cold_cache: bool = False,
+        priority: int = 0,
         **fields: Any,
     ) -> "Job":
         """Queues a spec; `fields` add to its own, or replace them.
@@ -112,6 +131,7 @@ class Farm:
         `samples` is the number of timed runs, and `timeout` the seconds that the job may run.
         `tune` searches for the fastest schedule first: True, or the seconds to spend. Later jobs
         take the winner, unless `use_tuned` is off. `cold_cache` evicts caches before each sample.
+        `priority`, from -100 to 100, orders this client's waiting jobs: the highest goes first.
         The data has been taken by the time this returns, so the caller may then change it.
         """
         options = job_options(
@@ -122,6 +142,7 @@ class Farm:
             tune=tune,
             use_tuned=use_tuned,
             cold_cache=cold_cache,
+            priority=priority,
         )
         return Job(self, self._backend.submit(_checked(spec, fields, "submit"), options))
 

@@ -1,11 +1,15 @@
 """The keywords of `submit` that say how a job runs, and not what it computes."""
 
+import getpass
 import math
+import os
+import socket
 
 import numpy as np
 
 from redfarm.results import Device
 from redfarm.scalars import Place, flag, integer, label, real
+from redfarm_proto.requests import PRIORITIES
 from redfarm_proto.v1.job_pb2 import JobRequest
 
 
@@ -18,11 +22,13 @@ def job_options(
     tune: bool | float | None,
     use_tuned: bool,
     cold_cache: bool,
+    priority: int,
 ) -> JobRequest:
     options = JobRequest(
         skip_verify=not flag(verify, Place("verify")),
         ignore_tuned=not flag(use_tuned, Place("use_tuned")),
         cold_cache=flag(cold_cache, Place("cold_cache")),
+        priority=integer(priority, Place("priority"), PRIORITIES),
     )
     if device is not None:
         options.device = device.id if isinstance(device, Device) else label(device, Place("device"))
@@ -35,6 +41,16 @@ def job_options(
     elif tune:
         options.tune.SetInParent()
     return options
+
+
+def client_name(given: str | None) -> str:
+    if name := given or os.environ.get("REDFARM_CLIENT"):
+        return label(name, Place("client"))
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        user = ""
+    return label(f"{user}@{socket.gethostname()}", Place("client"))
 
 
 def _seconds(value: object, place: Place) -> float:

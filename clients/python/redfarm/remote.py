@@ -1,7 +1,9 @@
-"""A farm reached over gRPC."""
+"""A farm reached over gRPC. Every call is safe to repeat, which is how a restart is outlasted."""
 
 import hashlib
-import re
+import math
+import random
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -13,6 +15,7 @@ import grpc
 
 from redfarm.backend import FINAL_STATES
 from redfarm.data import Data
+from redfarm.endpoint import Endpoint
 from redfarm.errors import NotFoundError, UnavailableError
 from redfarm.spec import Checked
 from redfarm_model.errors import FarmError, SpecError
@@ -25,52 +28,52 @@ Code = grpc.StatusCode
 
 _CONNECT_SECONDS = 4.0
 _CALL_SECONDS = 10.0
-_RETRY_SECONDS = 4.0
+_BRIEF_SECONDS = 2.0
+"""How long a call is repeated just after another has given up. It covers one reconnection."""
 _WATCH_SECONDS = 20.0
 """A watch is renewed this often, which is how a farm that has gone silent is noticed."""
 _SLOWEST_TRANSFER = 100_000
 """Bytes a second, below which a transfer counts as stalled."""
-_PASSING = (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED)
-_ADDRESS = re.compile(r"(\[[\da-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
+_TRANSFER_ATTEMPTS = 5
+# A front end that is stopping cancels its calls.
+_PASSING = (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED)
 
 
 class Remote:
-    def __init__(self, address: str) -> None:
-        self._address = str(address).strip()
-        parts = _ADDRESS.fullmatch(self._address)
-        if not parts or not 0 < int(parts[2]) < 1 << 16:
-            raise UnavailableError(
-                f"{address!r} is not a farm's address; use HOST:PORT, such as 127.0.0.1:50051"
-            )
-        on_this_host = parts[1] in ("localhost", "[::1]") or parts[1].startswith("127.")
-        options = {
-            "grpc.enable_http_proxy": int(not on_this_host),
-            "grpc.max_receive_message_length": 64 << 20,
-            "grpc.initial_reconnect_backoff_ms": 100,
-            "grpc.max_reconnect_backoff_ms": 1000,
-            # Otherwise a new channel inherits the back-off of an older one to this address.
-            "grpc.use_local_subchannel_pool": 1,
-            # Otherwise each watch starts a thread, which takes a good part of a small job's time.
-            "SingleThreadedUnaryStream": 1,
-        }
-        self._channel = grpc.insecure_channel(f"dns:///{self._address}", list(options.items()))
+    def __init__(self, endpoint: Endpoint, client: str, retry_seconds: float) -> None:
+        self._endpoint, self._client, self._retry_seconds = endpoint, client, retry_seconds
+        self._metadata = endpoint.metadata
+        self._gave_up_at = -math.inf
+        self._closed = threading.Event()
+        self._channel = endpoint.open_channel()
         self._stub = farm_pb2_grpc.FarmStub(self._channel)
         try:
-            self._stub.ListDevices(farm_pb2.ListDevicesRequest(), timeout=_CONNECT_SECONDS)
+            self._stub.ListDevices(
+                farm_pb2.ListDevicesRequest(), timeout=_CONNECT_SECONDS, metadata=self._metadata
+            )
         except grpc.RpcError as error:
             self.close()
-            raise self._unreachable(error) from None
+            raise endpoint.refusal(error) from None
 
     def submit(self, spec: Checked, options: JobRequest) -> Job:
-        request = farm_pb2.SubmitRequest(job=options, request_id=uuid.uuid4().hex)
-        request.job.spec.CopyFrom(spec.encode(self._upload))
+        request = farm_pb2.SubmitRequest(
+            job=options, request_id=uuid.uuid4().hex, client=self._client
+        )
+
+        def send() -> Job:
+            request.job.spec.CopyFrom(spec.encode(self._upload))
+            try:
+                return self._call(self._stub.Submit, request)
+            except KeyboardInterrupt:
+                # The farm may have the job although its id never arrived; the request id finds it.
+                with suppress(grpc.RpcError, FarmError):
+                    self.cancel(self._stub.Submit(request, timeout=1, metadata=self._metadata).id)
+                raise
+
         try:
-            return self._call(self._stub.Submit, request)
-        except KeyboardInterrupt:
-            # The farm may have the job although its id never arrived; the request id finds it.
-            with suppress(grpc.RpcError, FarmError):
-                self.cancel(self._stub.Submit(request, timeout=1).id)
-            raise
+            return send()
+        except NotFoundError:  # One tensor's time ran out while another went up.
+            return send()
 
     def compile(self, spec: Checked, target: str) -> Kernel:
         request = farm_pb2.CompileRequest(spec=spec.message, target=target)
@@ -80,33 +83,41 @@ class Remote:
         return self._call(self._stub.Get, farm_pb2.JobRef(id=job_id))
 
     def watch(self, job_id: str, deadline: float) -> Iterator[Job]:
+        reference = farm_pb2.JobRef(id=job_id)
         while True:
             seconds = min(max(deadline - time.monotonic(), 0.001), _WATCH_SECONDS)
-            stream = self._stub.Watch(farm_pb2.JobRef(id=job_id), timeout=seconds)
+            stream = self._stub.Watch(reference, timeout=seconds, metadata=self._metadata)
             try:
                 for job in stream:
                     yield job
                     if job.state in FINAL_STATES:
                         return
             except grpc.RpcError as error:
-                # A front end that is stopping cancels its streams.
-                if error.code() not in (*_PASSING, Code.CANCELLED):
-                    raise self._translated(error) from None
+                self._raise_unless_passing(error)
             finally:
                 stream.cancel()
-            yield (job := self.get(job_id))
+            try:
+                job = self._call(self._stub.Get, reference, deadline)
+            except UnavailableError as error:
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(f"job {job_id} has no result yet: {error}") from None
+                raise
+            yield job
             if job.state in FINAL_STATES or time.monotonic() >= deadline:
                 return
-            time.sleep(0.05)
+            self._pause(0.05)
 
     def cancel(self, job_id: str) -> Job:
-        return self._call(self._stub.Cancel, farm_pb2.JobRef(id=job_id))
+        """Gives up sooner than other calls, since Ctrl-C waits for it."""
+        deadline = time.monotonic() + _CALL_SECONDS
+        return self._call(self._stub.Cancel, farm_pb2.JobRef(id=job_id), deadline)
 
     def read(self, job_id: str, digest: str, into: memoryview) -> None:
-        def download() -> int:
+        reference = farm_pb2.TensorRef(digest=digest)
+
+        def download(**call: Any) -> int:
             size = 0
-            reference = farm_pb2.TensorRef(digest=digest)
-            for chunk in self._stub.Download(reference, timeout=_transfer_seconds(len(into))):
+            for chunk in self._stub.Download(reference, **call):
                 data = chunk.data
                 start, size = size, size + len(data)
                 if size > len(into):
@@ -114,7 +125,11 @@ class Remote:
                 into[start:size] = data
             return size
 
-        if self._retry(download) != len(into) or digest_of(into) != digest:
+        try:
+            size = self._transfer(download, len(into))
+        except NotFoundError:
+            raise NotFoundError(f"the farm no longer keeps the output of job {job_id}") from None
+        if size != len(into) or digest_of(into) != digest:
             raise FarmError(f"the output of job {job_id} does not match its digest; run it again")
 
     def release(self, job_id: str) -> None:
@@ -136,6 +151,7 @@ class Remote:
         return list(self._call(self._stub.ListDevices, farm_pb2.ListDevicesRequest()).devices)
 
     def close(self) -> None:
+        self._closed.set()
         self._channel.close()
 
     def _upload(self, data: Data) -> str:
@@ -144,58 +160,74 @@ class Remote:
             digest.update(chunk)
         reference = farm_pb2.TensorRef(digest=digest.hexdigest(), size_bytes=data.nbytes)
 
-        def upload() -> None:
-            rest = (farm_pb2.UploadRequest(data=bytes(chunk)) for chunk in data.chunks())
-            messages = chain([farm_pb2.UploadRequest(tensor=reference)], rest)
-            self._stub.Upload(messages, timeout=_transfer_seconds(data.nbytes))
+        def upload(**call: Any) -> None:
+            try:
+                self._call(self._stub.FindTensor, reference)
+            except NotFoundError:
+                rest = (farm_pb2.UploadRequest(data=bytes(chunk)) for chunk in data.chunks())
+                self._stub.Upload(chain([farm_pb2.UploadRequest(tensor=reference)], rest), **call)
 
-        try:
-            self._call(self._stub.FindTensor, reference)
-        except NotFoundError:
-            self._retry(upload)
+        self._transfer(upload, data.nbytes)
         return reference.digest
 
-    def _call(self, method: "grpc.UnaryUnaryMultiCallable[Any, Reply]", request: Any) -> Reply:
-        return self._retry(lambda: method(request, timeout=_CALL_SECONDS))
-
-    def _retry(self, call: Callable[[], Reply]) -> Reply:
-        """Every call of the protocol is safe to repeat."""
-        give_up, pause = None, 0.05
-        while True:
+    def _transfer(self, stream: Callable[..., Reply], nbytes: int) -> Reply:
+        """A transfer may outlast several outages, so each gets the whole time for retries."""
+        seconds = 3 * _CALL_SECONDS + nbytes / _SLOWEST_TRANSFER
+        attempts = _TRANSFER_ATTEMPTS if self._retry_seconds else 1
+        for attempt in range(attempts):
+            if attempt:
+                self._pause(0.05 * 3**attempt)
+                self.devices()  # Returns once the farm is back.
             try:
-                return call()
+                return stream(timeout=seconds, metadata=self._metadata)
             except grpc.RpcError as error:
-                give_up = give_up or time.monotonic() + _RETRY_SECONDS
-                if error.code() not in _PASSING or time.monotonic() >= give_up:
-                    raise self._translated(error) from None
-            time.sleep(pause)
-            pause = min(2 * pause, 0.5)
+                self._raise_unless_passing(error)
+                failure = self._endpoint.refusal(error)
+        raise failure
 
-    def _translated(self, error: grpc.RpcError) -> FarmError:
+    def _call(
+        self,
+        method: "grpc.UnaryUnaryMultiCallable[Any, Reply]",
+        request: Any,
+        deadline: float = math.inf,
+    ) -> Reply:
+        started, pause = time.monotonic(), 0.05
+        patience = self._retry_seconds
+        if started - self._gave_up_at < _BRIEF_SECONDS:
+            patience = min(patience, _BRIEF_SECONDS)
+        while True:
+            seconds = min(max(deadline - time.monotonic(), 1.0), _CALL_SECONDS)
+            try:
+                return method(request, timeout=seconds, metadata=self._metadata)
+            except grpc.RpcError as error:
+                self._raise_unless_passing(error)
+                now = time.monotonic()
+                if now >= started + patience:
+                    self._gave_up_at = now
+                if (left := min(started + patience, deadline) - now) <= 0:
+                    raise self._endpoint.refusal(error) from None
+            # At random, so that a restarted front end is not met by all its clients at once.
+            self._pause(min(random.uniform(pause / 2, pause), left))
+            pause = min(2 * pause, 1.0)
+
+    def _pause(self, seconds: float) -> None:
+        if self._closed.wait(seconds):
+            raise FarmError("the farm was closed during the call")
+
+    def _raise_unless_passing(self, error: grpc.RpcError) -> None:
         code, details = error.code(), error.details() or error.code().name
+        if self._closed.is_set():
+            self._pause(0)
+        if code in _PASSING:
+            return
         if code is Code.INVALID_ARGUMENT:
             metadata: Any = error.trailing_metadata() or ()
-            return SpecError(details, dict(metadata).get("redfarm-field", ""))
+            raise SpecError(details, dict(metadata).get("redfarm-field", "")) from None
         if code is Code.NOT_FOUND:
-            return NotFoundError(details)
+            raise NotFoundError(details) from None
         if code in (Code.FAILED_PRECONDITION, Code.RESOURCE_EXHAUSTED):
-            return UnavailableError(details)
-        if code in _PASSING:
-            return self._unreachable(error)
-        return FarmError(f"the farm at {self._address} answered {code.name}: {details}")
-
-    def _unreachable(self, error: grpc.RpcError) -> UnavailableError:
-        if error.code() is Code.DEADLINE_EXCEEDED:
-            cause = "no answer in time"
-        elif error.code() is Code.UNIMPLEMENTED:
-            cause = "another gRPC service is there"
-        else:  # gRPC's text is a chain of causes, of which the last says the most.
-            cause = (error.details() or error.code().name).rpartition(": ")[2][:200]
-        return UnavailableError(
-            f"cannot reach a farm at {self._address} ({cause}); "
-            "check the address, or start one with 'redfarm up'"
-        )
-
-
-def _transfer_seconds(nbytes: int) -> float:
-    return 3 * _CALL_SECONDS + nbytes / _SLOWEST_TRANSFER
+            raise UnavailableError(details) from None
+        if code is Code.UNAUTHENTICATED:
+            raise self._endpoint.refusal(error) from None
+        address = self._endpoint.address
+        raise FarmError(f"the farm at {address} answered {code.name}: {details}") from None

@@ -32,6 +32,8 @@ class Device:
     has_f64: bool
     worker: str
     busy: bool
+    out_of_service: str
+    """Why it takes no jobs, or "" while it does."""
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,7 @@ class JobInfo:
     status: str
     """queued, running, succeeded, failed or cancelled."""
     phase: str
+    priority: int
     attempts: int
     worker: str
     submitted: datetime | None

@@ -47,10 +47,10 @@ class Batch:
         self._tally: Counter[str] = Counter()
         self._status = Status.WELL
 
-    def run(self, server: str | None, options: Mapping[str, Any]) -> Status:
+    def run(self, server: str | None, client: str | None, options: Mapping[str, Any]) -> Status:
         """`options` are keywords of `Farm.submit`."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with open_farm(server) as farm:
+        with open_farm(server, client) as farm:
             try:
                 self._submit(farm, options)
                 self._report_all()

@@ -29,15 +29,19 @@ UseTuned = Annotated[
 ]
 Server = Annotated[
     str | None,
-    typer.Option(envvar="REDFARM_SERVER", metavar="HOST:PORT", help="The farm to use."),
+    typer.Option(
+        envvar="REDFARM_SERVER",
+        metavar="HOST:PORT",
+        help="The farm to use. REDFARM_TOKEN and REDFARM_CA give its token and TLS authority.",
+    ),
 ]
 AsJson = Annotated[
     bool, typer.Option("--json", help="Print one JSON object a line, and nothing else.")
 ]
 
 
-def open_farm(server: str | None) -> "redfarm.Farm":
-    return redfarm.connect(server) if server else redfarm.local()
+def open_farm(server: str | None, client: str | None = None) -> "redfarm.Farm":
+    return redfarm.connect(server, client=client) if server else redfarm.local()
 
 
 def status_of(error: FarmError) -> Status:

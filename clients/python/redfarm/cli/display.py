@@ -31,13 +31,17 @@ def _show(text: Text | str = "") -> None:
     Console(soft_wrap=True).print(text)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[Text | object]]) -> None:
+def table_of(headings: Sequence[str], rows: Iterable[Sequence[Text | object]]) -> Table:
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    console = Console()
+    return table
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[Text | object]]) -> None:
+    table, console = table_of(headings, rows), Console()
     # A pipe has no width, and an id that is folded cannot be found with grep.
     (console if console.is_terminal else Console(width=10_000)).print(table)
 

@@ -10,12 +10,24 @@ from redfarm.cli.common import AsJson, Server, Status, complain, open_farm, prin
 from redfarm.errors import NotFoundError, UnavailableError
 
 _STYLES = {"succeeded": "green", "failed": "red", "cancelled": "yellow", "running": "cyan"}
+_DEVICE_HEADINGS = ("id", "name", "type", "units", "memory", "sub-groups", "rungs", "state")
+_JOB_HEADINGS = ("id", "name", "status", "priority", "attempts", "submitted", "worker", "error")
+
+Follow = Annotated[
+    bool, typer.Option("--follow", "-f", help="Go on showing a farm's changes, until Ctrl-C.")
+]
 
 
-def devices(server: Server = None, as_json: AsJson = False) -> None:
+def devices(server: Server = None, follow: Follow = False, as_json: AsJson = False) -> None:
     """List a farm's devices, or else this machine's."""
+    from redfarm.cli import following
     from redfarm.cli.display import progress, show_table
 
+    if follow:
+        with _named_farm(server) as farm:
+            following.follow(
+                farm.devices, _DEVICE_HEADINGS, _device_row, asdict if as_json else None
+            )
     with progress("looking for devices"), open_farm(server) as farm:
         found = farm.devices()
     if not found:
@@ -28,8 +40,7 @@ def devices(server: Server = None, as_json: AsJson = False) -> None:
         for device in found:
             print_json(asdict(device))
         return
-    headings = ["id", "name", "type", "units", "memory", "sub-groups", "rungs"]
-    show_table([*headings, "state"] if server else headings, [_device_row(d) for d in found])
+    show_table(_DEVICE_HEADINGS if server else _DEVICE_HEADINGS[:-1], map(_device_row, found))
 
 
 def _device_row(device: "redfarm.Device") -> list[object]:
@@ -41,20 +52,31 @@ def _device_row(device: "redfarm.Device") -> list[object]:
         f"{device.memory_bytes / 2**30:.1f} GiB",
         " ".join(map(str, device.subgroup_sizes)) or "none",
         " ".join(device.rungs),
-        *(["busy" if device.busy else "idle"] if device.worker else []),
+        *([_state(device)] if device.worker else []),
     ]
+
+
+def _state(device: "redfarm.Device") -> str:
+    if device.out_of_service:
+        return f"{'busy, ' * device.busy}out of service: {device.out_of_service}"
+    return "busy" if device.busy else "idle"
 
 
 def jobs(
     server: Server = None,
     limit: Annotated[int, typer.Option(min=1, help="The most jobs to list.")] = 50,
+    follow: Follow = False,
     as_json: AsJson = False,
 ) -> None:
     """List a farm's jobs, the newest first."""
-    from redfarm.cli.display import plain, show_table
+    from redfarm.cli import following
+    from redfarm.cli.display import show_table
     from redfarm.cli.records import info_record
 
     with _named_farm(server) as farm:
+        if follow:
+            record = info_record if as_json else None
+            following.follow(lambda: farm.jobs(limit), _JOB_HEADINGS, _job_row, record)
         found = farm.jobs(limit)
     if as_json:
         for job in found:
@@ -62,18 +84,22 @@ def jobs(
     elif not found:
         print("The farm has no jobs.")
     else:
-        rows = [
-            (
-                job.id,
-                job.name,
-                plain(f"{job.status} {job.phase}".strip(), _STYLES.get(job.status, "")),
-                f"{job.submitted.astimezone():%b %d %H:%M:%S}" if job.submitted else "",
-                job.worker,
-                job.error,
-            )
-            for job in found
-        ]
-        show_table(["id", "name", "status", "submitted", "worker", "error"], rows)
+        show_table(_JOB_HEADINGS, map(_job_row, found))
+
+
+def _job_row(job: "redfarm.JobInfo") -> list[object]:
+    from redfarm.cli.display import plain
+
+    return [
+        job.id,
+        job.name,
+        plain(f"{job.status} {job.phase}".strip(), _STYLES.get(job.status, "")),
+        job.priority,
+        job.attempts,
+        f"{job.submitted.astimezone():%b %d %H:%M:%S}" if job.submitted else "",
+        job.worker,
+        job.error,
+    ]
 
 
 def cancel(

@@ -34,6 +34,19 @@ def run(
     cold_cache: Annotated[
         bool, typer.Option("--cold-cache", help="Evict the device's caches before each timed run.")
     ] = False,
+    priority: Annotated[
+        int,
+        typer.Option(metavar="N", help="From -100 to 100. Of your jobs, the highest goes first."),
+    ] = 0,
+    client: Annotated[
+        str | None,
+        typer.Option(
+            envvar="REDFARM_CLIENT",
+            metavar="NAME",
+            help="Whose turn the jobs take, on a farm without tokens.",
+            show_default="user@host",
+        ),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Save each kernel, its data and a script that reruns it."),
@@ -58,7 +71,8 @@ def run(
         "tune": tune if tune_seconds is None else tune_seconds,
         "use_tuned": use_tuned,
         "cold_cache": cold_cache,
+        "priority": priority,
     }
     job_options(**options)  # Refused here, a bad option is not blamed on the first file.
     batch = Batch(load_all(files), out=out, kernel=kernel, as_json=as_json)
-    raise typer.Exit(batch.run(server, options))
+    raise typer.Exit(batch.run(server, client, options))

@@ -1,5 +1,7 @@
 """The commands that run a farm or its parts: up, serve and worker."""
 
+import inspect
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from redfarm.cli import server_options as flags
 from redfarm_model.errors import FarmError
 from redfarm_model.limits import DEFAULT_LIMITS, Limits
 
@@ -15,113 +18,13 @@ _HOST = "127.0.0.1"
 _PORT = 50051
 _REDIS = "redis://127.0.0.1:6379/0"
 _GRACE_SECONDS = 60.0
-_LIMITS = "Limits"
-
-Host = Annotated[str, typer.Option(envvar="REDFARM_HOST", help="The address to listen on.")]
-Port = Annotated[
-    int, typer.Option(envvar="REDFARM_PORT", min=0, max=65535, help="0 picks a free port.")
-]
-Insecure = Annotated[
-    bool,
-    typer.Option(
-        "--insecure",
-        envvar="REDFARM_INSECURE",
-        help="Allow a --host beyond loopback, where anyone who reaches it can use the farm.",
-    ),
-]
-Redis = Annotated[
-    str,
-    typer.Option(
-        envvar="REDFARM_REDIS", metavar="URL", help="The farm's Redis: redis:// or unix://."
-    ),
-]
-Artifacts = Annotated[
-    str | None,
-    typer.Option(
-        envvar="REDFARM_ARTIFACTS",
-        metavar="DIR",
-        help="The folder for tensors that the front end and all workers share.",
-        show_default="in your data folder",
-    ),
-]
-Devices = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--device",
-        help="Serve only these devices: an id, a class, cpu, gpu or part of a name. Repeatable.",
-    ),
-]
-MaxRank = Annotated[
-    int,
-    typer.Option(
-        envvar="REDFARM_MAX_RANK",
-        min=1,
-        max=DEFAULT_LIMITS.rank,
-        help="The most dimensions of a tensor.",
-        rich_help_panel=_LIMITS,
-    ),
-]
-MaxTensorBytes = Annotated[
-    int,
-    typer.Option(
-        envvar="REDFARM_MAX_TENSOR_BYTES",
-        min=1,
-        max=DEFAULT_LIMITS.tensor_bytes,
-        help="The largest tensor.",
-        rich_help_panel=_LIMITS,
-    ),
-]
-MaxExpressionCharacters = Annotated[
-    int,
-    typer.Option(
-        envvar="REDFARM_MAX_EXPRESSION_CHARACTERS",
-        min=1,
-        max=DEFAULT_LIMITS.expression_characters,
-        help="The longest map or combine.",
-        rich_help_panel=_LIMITS,
-    ),
-]
-MaxExpressionDepth = Annotated[
-    int,
-    typer.Option(
-        envvar="REDFARM_MAX_EXPRESSION_DEPTH",
-        min=1,
-        max=DEFAULT_LIMITS.expression_depth,
-        help="The deepest nesting in a map or combine.",
-        rich_help_panel=_LIMITS,
-    ),
-]
-MaxJobSeconds = Annotated[
-    float,
-    typer.Option(
-        envvar="REDFARM_MAX_JOB_SECONDS",
-        min=0.001,
-        help="The longest that a job may run.",
-        rich_help_panel=_LIMITS,
-    ),
-]
-MaxWaitingJobs = Annotated[
-    int,
-    typer.Option(
-        envvar="REDFARM_MAX_WAITING_JOBS",
-        min=1,
-        help="The most jobs that may wait.",
-        rich_help_panel=_LIMITS,
-    ),
-]
-GraceSeconds = Annotated[
-    float,
-    typer.Option(
-        envvar="REDFARM_GRACE_SECONDS",
-        min=0,
-        help="How long a job waits after its last device has left.",
-        rich_help_panel=_LIMITS,
-    ),
-]
+_KEEP_JOBS = "7d"
+_KEEP_TENSORS = "1d"
 
 
 def up(
-    port: Port = _PORT,
+    context: typer.Context,
+    port: flags.Port = _PORT,
     workers: Annotated[
         int | None,
         typer.Option(
@@ -141,58 +44,73 @@ def up(
             show_default="in your data folder",
         ),
     ] = None,
-    device: Devices = None,
-    host: Host = _HOST,
-    insecure: Insecure = False,
-    max_rank: MaxRank = DEFAULT_LIMITS.rank,
-    max_tensor_bytes: MaxTensorBytes = DEFAULT_LIMITS.tensor_bytes,
-    max_expression_characters: MaxExpressionCharacters = DEFAULT_LIMITS.expression_characters,
-    max_expression_depth: MaxExpressionDepth = DEFAULT_LIMITS.expression_depth,
-    max_job_seconds: MaxJobSeconds = DEFAULT_LIMITS.job_seconds,
-    max_waiting_jobs: MaxWaitingJobs = DEFAULT_LIMITS.waiting_jobs,
-    grace_seconds: GraceSeconds = _GRACE_SECONDS,
+    artifacts: flags.Artifacts = None,
+    device: flags.Devices = None,
+    drain_seconds: flags.DrainSeconds = None,
+    host: flags.Host = _HOST,
+    tls_cert: flags.TlsCert = None,
+    tls_key: flags.TlsKey = None,
+    tokens: flags.Tokens = None,
+    insecure: flags.Insecure = False,
+    keep_jobs: flags.KeepJobs = _KEEP_JOBS,
+    keep_tensors: flags.KeepTensors = _KEEP_TENSORS,
+    metrics_port: flags.MetricsPort = None,
+    metrics_host: flags.MetricsHost = _HOST,
+    log_format: flags.LogFormat = flags.Format.TEXT,
+    max_rank: flags.MaxRank = DEFAULT_LIMITS.rank,
+    max_tensor_bytes: flags.MaxTensorBytes = DEFAULT_LIMITS.tensor_bytes,
+    max_expression_characters: flags.MaxExpressionCharacters = DEFAULT_LIMITS.expression_characters,
+    max_expression_depth: flags.MaxExpressionDepth = DEFAULT_LIMITS.expression_depth,
+    max_job_seconds: flags.MaxJobSeconds = DEFAULT_LIMITS.job_seconds,
+    max_waiting_jobs: flags.MaxWaitingJobs = DEFAULT_LIMITS.waiting_jobs,
+    grace_seconds: flags.GraceSeconds = _GRACE_SECONDS,
 ) -> None:
     """Run a whole farm on this machine: Redis, the front end and workers."""
     with _needs_extras("up", "service,worker,local"):
-        from redfarm_service.server import check_host
+        from redfarm_service.access import read_access
         from redfarm_worker.launch import run_farm
-    check_host(host, insecure)
-    front_end = [
-        *(sys.executable, "-P", "-m", "redfarm", "serve"),
-        f"--host={host}",
-        f"--port={port}",
-        f"--max-rank={max_rank}",
-        f"--max-tensor-bytes={max_tensor_bytes}",
-        f"--max-expression-characters={max_expression_characters}",
-        f"--max-expression-depth={max_expression_depth}",
-        f"--max-job-seconds={max_job_seconds}",
-        f"--max-waiting-jobs={max_waiting_jobs}",
-        f"--grace-seconds={grace_seconds}",
-        *(["--insecure"] if insecure else []),
-    ]
+    # Bad settings are refused here, before anything starts.
+    read_access(host, tls_cert, tls_key, tokens, insecure=insecure)
+    _retention(keep_jobs, keep_tensors)
+    _export(artifacts=artifacts, drain_seconds=drain_seconds, log_format=log_format)
+    front_end = [sys.executable, "-P", "-m", "redfarm", "serve", *["--insecure"] * insecure]
+    for name in inspect.signature(serve).parameters:
+        value = context.params.get(name)
+        if value is not None and name not in ("artifacts", "insecure", "log_format"):
+            front_end.append(f"--{name.replace('_', '-')}={value}")
     run_farm(data or _default_data(), front_end, device or [], workers)
 
 
 def serve(
-    port: Port = _PORT,
-    redis: Redis = _REDIS,
-    artifacts: Artifacts = None,
-    host: Host = _HOST,
-    insecure: Insecure = False,
-    max_rank: MaxRank = DEFAULT_LIMITS.rank,
-    max_tensor_bytes: MaxTensorBytes = DEFAULT_LIMITS.tensor_bytes,
-    max_expression_characters: MaxExpressionCharacters = DEFAULT_LIMITS.expression_characters,
-    max_expression_depth: MaxExpressionDepth = DEFAULT_LIMITS.expression_depth,
-    max_job_seconds: MaxJobSeconds = DEFAULT_LIMITS.job_seconds,
-    max_waiting_jobs: MaxWaitingJobs = DEFAULT_LIMITS.waiting_jobs,
-    grace_seconds: GraceSeconds = _GRACE_SECONDS,
+    port: flags.Port = _PORT,
+    redis: flags.Redis = _REDIS,
+    artifacts: flags.Artifacts = None,
+    host: flags.Host = _HOST,
+    tls_cert: flags.TlsCert = None,
+    tls_key: flags.TlsKey = None,
+    tokens: flags.Tokens = None,
+    insecure: flags.Insecure = False,
+    keep_jobs: flags.KeepJobs = _KEEP_JOBS,
+    keep_tensors: flags.KeepTensors = _KEEP_TENSORS,
+    metrics_port: flags.MetricsPort = None,
+    metrics_host: flags.MetricsHost = _HOST,
+    log_format: flags.LogFormat = flags.Format.TEXT,
+    max_rank: flags.MaxRank = DEFAULT_LIMITS.rank,
+    max_tensor_bytes: flags.MaxTensorBytes = DEFAULT_LIMITS.tensor_bytes,
+    max_expression_characters: flags.MaxExpressionCharacters = DEFAULT_LIMITS.expression_characters,
+    max_expression_depth: flags.MaxExpressionDepth = DEFAULT_LIMITS.expression_depth,
+    max_job_seconds: flags.MaxJobSeconds = DEFAULT_LIMITS.job_seconds,
+    max_waiting_jobs: flags.MaxWaitingJobs = DEFAULT_LIMITS.waiting_jobs,
+    grace_seconds: flags.GraceSeconds = _GRACE_SECONDS,
 ) -> None:
     """Run a farm's gRPC front end."""
     with _needs_extras("serve", "service"):
-        from redfarm_service.server import Settings, check_host, run_front_end
+        from redfarm_service.access import read_access
+        from redfarm_service.server import Settings, run_front_end
 
         artifacts = artifacts or str(_default_data() / "artifacts")
-    check_host(host, insecure)
+    access = read_access(host, tls_cert, tls_key, tokens, insecure=insecure)
+    _export(log_format=log_format)
     limits = Limits(
         rank=max_rank,
         tensor_bytes=max_tensor_bytes,
@@ -201,13 +119,27 @@ def serve(
         job_seconds=max_job_seconds,
         waiting_jobs=max_waiting_jobs,
     )
-    run_front_end(Settings(host, port, redis, artifacts, limits, grace_seconds))
+    keep_job_seconds, keep_tensor_seconds = _retention(keep_jobs, keep_tensors)
+    settings = Settings(
+        host=host,
+        port=port,
+        access=access,
+        redis_url=redis,
+        artifacts=artifacts,
+        limits=limits,
+        grace_seconds=grace_seconds,
+        keep_job_seconds=keep_job_seconds,
+        keep_tensor_seconds=keep_tensor_seconds,
+        metrics_host=metrics_host,
+        metrics_port=metrics_port,
+    )
+    run_front_end(settings)
 
 
 def worker(
-    redis: Redis = _REDIS,
-    artifacts: Artifacts = None,
-    device: Devices = None,
+    redis: flags.Redis = _REDIS,
+    artifacts: flags.Artifacts = None,
+    device: flags.Devices = None,
     name: Annotated[
         str | None,
         typer.Option(
@@ -216,11 +148,25 @@ def worker(
             show_default="the host's name",
         ),
     ] = None,
+    drain_seconds: flags.DrainSeconds = None,
+    log_format: flags.LogFormat = flags.Format.TEXT,
 ) -> None:
     """Serve this host's devices to a farm, with one Celery worker for each."""
     with _needs_extras("worker", "worker"):
         from redfarm_worker.launch import run_workers
+    _export(drain_seconds=drain_seconds, log_format=log_format)
     run_workers(redis, artifacts or str(_default_data() / "artifacts"), device or [], name)
+
+
+def _retention(jobs: str, tensors: str) -> tuple[float, float]:
+    return flags.seconds_of(jobs, "--keep-jobs"), flags.seconds_of(tensors, "--keep-tensors")
+
+
+def _export(**settings: object) -> None:
+    """These are read from the environment, by this process and by those that it starts."""
+    for name, value in settings.items():
+        if value is not None:
+            os.environ[f"REDFARM_{name.upper()}"] = str(value)
 
 
 def _default_data() -> Path:
