@@ -14,6 +14,7 @@ from redfarm_runner.exclusion import DeviceLock
 from redfarm_runner.failures import JobFailedError
 from redfarm_runner.noise import StoppingRule, is_hopeless, quartiles
 from redfarm_runner.supervisor import Runner
+from tests.runner.caches import cache_without
 from tests.runner.jobs import request_for
 from tests.support.tools import RUNTIMES
 
@@ -145,23 +146,51 @@ def test_cold_runs_and_quartiles(best_device, tmp_path):
 
 LIMIT = """
 import sys, time
+from pathlib import Path
 from redfarm_runner import limit
 from redfarm_runner.device import open_device
+from redfarm_runner.job import run_job
+from tests.runner.jobs import request_for
 
-device = open_device(sys.argv[1])
-runs, run = [], device.run
+limit._stream_bytes = lambda device: 2 * limit.GRAIN_BYTES
+device, runs = open_device(sys.argv[1]), []
+run = device.run
 device.run = lambda kernels, launches: runs.append(launches) or run(kernels, launches)
 first = limit.limit_gbps(device)
 assert first > 0 and len(runs) >= 3 * 30
 device.limit, measured = None, len(runs)
 assert limit.limit_gbps(device) == first and len(runs) == measured
+assert limit.limit_gbps(device, reached_gbps=2 * first) == first and len(runs) == measured
 now = time.time
+time.time = lambda: now() + limit.RETRY_SECONDS
+assert limit.limit_gbps(device, reached_gbps=first) == first and len(runs) == measured
 time.time = lambda: now() + limit.MAX_AGE_SECONDS
 assert limit.limit_gbps(device) != first
+
+
+def after_a_job(gbps, elements, cold):
+    device.limit = gbps, time.time() - limit.RETRY_SECONDS
+    job = {"cold_cache": cold, "skip_verify": True}
+    request = request_for("add", "f32", [elements], x="ones", job=job)
+    return run_job(device, request, {}, Path()).result.timings.limit_gbps
+
+
+# As if measured on a very busy machine. Only a job that reads memory can show it.
+LOW = 1e-9
+assert after_a_job(LOW, 8, cold=False) == LOW
+assert after_a_job(LOW, 8, cold=True) > LOW
+assert after_a_job(LOW, limit.GRAIN_BYTES // 2, cold=False) > LOW
+assert after_a_job(0.0, 8, cold=False) > 0
+
+# A device whose limit is unknown is no simulator: it still has caches to evict.
+limit.evictor(device)()
+whole, device.limit = runs[-1], (0.0, time.time())
+limit.evictor(device)()
+assert runs[-1] == whole
 """
 
 
-def test_the_limit_is_measured_once_until_it_is_old(device_ids, tmp_path):
-    environment = os.environ | {"REDFARM_CACHE": str(tmp_path)}
+def test_the_limit_is_measured_once_until_it_is_old_or_beaten(device_ids, tmp_path, pytestconfig):
+    environment = os.environ | {"REDFARM_CACHE": str(cache_without(tmp_path, "limits"))}
     command = [sys.executable, "-c", LIMIT, device_ids[RUNTIMES[-1]]]
-    subprocess.run(command, env=environment, check=True)
+    subprocess.run(command, env=environment, cwd=pytestconfig.rootpath, check=True)

@@ -23,7 +23,7 @@ from redfarm_proto.v1.job_pb2 import Failure, JobRequest, Outcome, Result
 from redfarm_runner.device import OpenDevice
 from redfarm_runner.executable import Executable
 from redfarm_runner.failures import JobFailedError
-from redfarm_runner.limit import evictor, limit_gbps
+from redfarm_runner.limit import evictor, limit_gbps, outgrows_caches
 from redfarm_runner.noise import quartiles
 from redfarm_runner.tensors import array_of, input_arrays, output_tensor
 from redfarm_runner.timing import measure
@@ -97,14 +97,17 @@ class _Job:
 
     def _measure(self, executable: Executable) -> None:
         device, request, timings = self._device, self._request, self.result.timings
-        timings.limit_gbps, timings.cold_cache = limit_gbps(device), request.cold_cache
-        evict = evictor(device) if request.cold_cache else None
-        samples = measure(executable.launch, device.lock, request.samples, evict)
+        cold = timings.cold_cache = request.cold_cache
+        samples = measure(
+            executable.launch, device.lock, request.samples, evictor(device) if cold else None
+        )
         timings.samples_ms.extend(samples)
         timings.kernel_ms, (timings.q1_ms, timings.q3_ms) = median(samples), quartiles(samples)
+        read = sum(tensor.nbytes for tensor in executable.reduction.read_inputs)
         if timings.kernel_ms:
-            read = sum(tensor.nbytes for tensor in executable.reduction.read_inputs)
             timings.gbps = read / timings.kernel_ms / 1e6
+        from_memory = cold or outgrows_caches(device, read)
+        timings.limit_gbps = limit_gbps(device, timings.gbps if from_memory else 0)
         if timings.limit_gbps:
             timings.limit_fraction = timings.gbps / timings.limit_gbps
 

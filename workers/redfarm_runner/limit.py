@@ -19,6 +19,8 @@ from redfarm_runner.timing import Launch, time_rounds
 VERSION = 1
 ROUNDS = 30
 MAX_AGE_SECONDS = 6 * 3600
+RETRY_SECONDS = 60
+"""A limit that is too low, or could not be measured, is kept only so long."""
 
 _ENTRY = struct.Struct("<dd")  # GB/s, and when it was measured
 _FEWEST_BYTES, _MOST_BYTES = 256 << 20, 2 << 30
@@ -26,27 +28,36 @@ _FEWEST_BYTES, _MOST_BYTES = 256 << 20, 2 << 30
 _BYTES_PER_UNIT = 8 << 20
 _SIMULATOR_GBPS = 0.2
 _TRIAL_SECONDS = 0.5
+_BEATEN_BY = 1.1
 
 
-def limit_gbps(device: OpenDevice) -> float:
-    """Measured once for a model and its driver, until it is too old. 0 if it cannot be."""
-    if device.limit is None or not _is_fresh(device.limit[1]):
-        device.limit = _stored_or_measured(device)
+def limit_gbps(device: OpenDevice, reached_gbps: float = 0.0) -> float:
+    """Measured once for a model and its driver, until it is too old. 0 if it cannot be.
+
+    `reached_gbps` is a speed at which the device has just read memory, not its caches. A limit
+    well below that was measured while the machine was busy.
+    """
+    if device.limit is None or not _holds(device.limit, reached_gbps):
+        device.limit = _stored_or_measured(device, reached_gbps)
     return device.limit[0]
+
+
+def outgrows_caches(device: OpenDevice, nbytes: int) -> bool:
+    return nbytes >= _stream_bytes(device)
 
 
 def evictor(device: OpenDevice) -> Launch:
     """A launch after which the caches hold nothing else. It keeps its memory while it lives."""
-    slow = limit_gbps(device) < _SIMULATOR_GBPS
+    slow = 0 < limit_gbps(device) < _SIMULATOR_GBPS
     return _reads(device, GRAIN_BYTES if slow else _stream_bytes(device))[0]
 
 
-def _stored_or_measured(device: OpenDevice) -> tuple[float, float]:
+def _stored_or_measured(device: OpenDevice, reached_gbps: float) -> tuple[float, float]:
     nbytes, cache = _stream_bytes(device), DiskCache("limits")
     reads = streaming_reads(device.target, nbytes)
     key = key_of(VERSION, device.identity, device.target.compute_units, reads)
     with cache.locked(key):
-        if (entry := cache.read(key)) and _is_fresh((stored := _ENTRY.unpack(entry))[1]):
+        if (entry := cache.read(key)) and _holds(stored := _ENTRY.unpack(entry), reached_gbps):
             return stored
         with suppress(cl.Error, JobFailedError, MemoryError):  # no job should fail for this
             measured = _measure(device, nbytes), time.time()
@@ -106,5 +117,7 @@ def _reads(device: OpenDevice, nbytes: int) -> list[Launch]:
     return [launcher(read) for read in streaming_reads(device.target, nbytes)]
 
 
-def _is_fresh(measured_at: float) -> bool:
-    return 0 <= time.time() - measured_at < MAX_AGE_SECONDS
+def _holds(limit: tuple[float, float], reached_gbps: float) -> bool:
+    gbps, measured_at = limit
+    trusted = reached_gbps < gbps * _BEATEN_BY
+    return 0 <= time.time() - measured_at < (MAX_AGE_SECONDS if trusted else RETRY_SECONDS)
