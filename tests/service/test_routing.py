@@ -3,6 +3,7 @@ import pytest
 from redfarm_proto.routing import NoDeviceError
 from redfarm_proto.specs import read_reduction
 from redfarm_service.routing import choose_routes
+from redfarm_store.registry import DRAINING
 from redfarm_store.routes import class_route, device_route
 from tests.support.farm import job_request, registry_entry
 
@@ -35,3 +36,12 @@ def test_a_refusal_gives_each_devices_reason():
         routes("", [SMALL, GPU], dtype="f64", shape=[1000])
     with pytest.raises(NoDeviceError, match="no worker"):
         routes("", [])
+
+
+def test_a_device_out_of_service_is_a_last_resort_only_if_it_may_be_restarting():
+    broken = registry_entry("cpu:0@broken", "c", out_of_service="its sums are wrong")
+    draining = registry_entry("cpu:0@draining", "d", out_of_service=DRAINING)
+    assert routes("", [BIG, broken, draining]) == {class_route(BIG)}
+    assert routes("", [broken, draining]) == {class_route(draining)}
+    with pytest.raises(NoDeviceError, match="broken is out of service: its sums are wrong"):
+        routes(broken.id, [BIG, broken])

@@ -9,8 +9,8 @@ from redfarm_store.calls import Calls, celery_app
 from redfarm_store.database import LEASE_SECONDS, StoreError
 from redfarm_store.jobs import Jobs
 from redfarm_store.queues import Queues
-from redfarm_store.registry import Registry
-from redfarm_store.routes import class_route
+from redfarm_store.registry import DRAINING, Registry
+from redfarm_store.routes import class_route, routes_served
 from redfarm_store.searches import Searches
 from tests.support.farm import job_request, registry_entry
 
@@ -116,4 +116,32 @@ def test_workers_get_one_lease_to_renew_after_an_outage(farm, redis_server, data
     farm.sweep_at(101)
     assert farm.jobs.get(job_id).state == Job.RUNNING
     farm.sweep_at(101 + LEASE_SECONDS)
+    assert farm.jobs.get(job_id).state == Job.QUEUED
+
+
+def test_a_job_outwaits_a_drain_for_no_longer_than_the_grace(farm):
+    farm.registry.announce(registry_entry("a@h", "a", out_of_service=DRAINING))
+    job_id = farm.submit()
+    farm.sweep_at(0, GRACE - 1)
+    assert farm.jobs.get(job_id).state == Job.QUEUED
+    farm.sweep_at(GRACE)
+    assert DRAINING in farm.jobs.get(job_id).failure.message
+
+
+def test_a_full_redis_is_no_outage_and_calls_follow_once_there_is_room(farm, database):
+    job_id, route = farm.submit(), class_route(A)
+    Queues(database, lease_seconds=0).claim(route, A.worker)
+    farm.calls.discard(route)
+    database.client.config_set("maxmemory", 1)
+    farm.sweep_at(0, LEASE_SECONDS)
+    assert farm.jobs.get(job_id).state == Job.QUEUED
+    database.client.config_set("maxmemory", 0)
+    farm.sweep_at(10)
+    assert farm.calls.pending(route) == 1
+
+
+def test_a_later_releases_jobs_are_left_alone(farm):
+    job_id = farm.jobs.submit(job_request(), ["v2-class-a"], "", 9).id
+    farm.sweep_at(0, 10 * GRACE)
+    assert farm.queues.take(routes_served(A), A.worker) is None
     assert farm.jobs.get(job_id).state == Job.QUEUED

@@ -7,7 +7,7 @@ from redfarm_proto.v1.job_pb2 import Failure, Job, Outcome, Result
 from redfarm_store.database import Database, StoreError
 from redfarm_store.jobs import Jobs, QueueFullError, UnknownJobError
 from redfarm_store.queues import Queues
-from redfarm_store.registry import Registry
+from redfarm_store.registry import SILENT, Registry
 from tests.support.farm import job_request, registry_entry, wait_for
 
 A, B = "v1-class-a", "v1-class-b"
@@ -162,3 +162,38 @@ def test_a_device_is_busy_while_its_worker_holds_a_job(database):
     assert [device.busy for device in registry.devices()] == [False, True]
     queues.finish(claim, VERIFIED)
     assert [device.busy for device in registry.devices()] == [False, False]
+
+
+def test_anothers_job_is_like_an_unknown_one(database):
+    jobs = Jobs(database)
+    mine, yours = (jobs.submit(job_request(), [A], "r", 9, owner=o).id for o in ("me", "you"))
+    for owner in ("you", ""):
+        for call in (jobs.get, jobs.cancel):
+            with pytest.raises(UnknownJobError):
+                call(mine, owner=owner)
+    assert jobs.get(mine, owner="me").state == Job.QUEUED
+    assert [job.id for _, job in jobs.newest(9, owner="you")] == [yours]
+    assert (jobs.submitted_as("r", owner="me"), jobs.submitted_as("r")) == (mine, None)
+    assert {Queues(database).claim(A, "w").owner for _ in range(2)} == {"me", "you"}
+
+
+def test_a_crashed_job_is_tried_three_times_and_keeps_the_last_reason(database):
+    job_id, queues = queue(database), Queues(database)
+    for attempt in (1, 2, 3):
+        claim = queues.claim(A, "w")
+        crash = Outcome(failure=Failure(reason=Failure.CRASHED, message=str(attempt)))
+        assert claim.attempts == attempt
+        assert queues.retry(claim, crash)
+        assert not queues.retry(claim, crash)
+    job = Jobs(database).get(job_id)
+    assert (job.state, job.failure.message, queues.depths()) == (Job.FAILED, "3", {})
+
+
+def test_a_silent_device_is_remembered_until_it_is_forgotten(database):
+    registry = Registry(database, lease_seconds=0)
+    registry.announce(registry_entry("w"))
+    registry.forget_silent(600)
+    assert registry.devices() == []
+    assert [device.out_of_service for device in registry.devices(silent=True)] == [SILENT]
+    registry.forget_silent(0)
+    assert registry.devices(silent=True) == []

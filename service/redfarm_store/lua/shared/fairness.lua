@@ -41,11 +41,11 @@ local function leave_lines(id)
   end
 end
 
--- Time that no other client waits for is free.
+-- Time that no other client waits for is free, except that a newcomer goes first.
 local function charge(route, client, microseconds)
   local turns = key('turns', route)
   local others = redis.call('ZCARD', turns) - (redis.call('ZSCORE', turns, client) and 1 or 0)
-  if others == 0 then return end
+  if others == 0 then return redis.call('ZADD', turns, 'XX', route_clock(route) + 1, client) end
   local turn = next_turn(route, client) + microseconds
   redis.call('ZADD', key('owed', route), turn, client)
   redis.call('ZADD', turns, 'XX', turn, client)
