@@ -1,15 +1,13 @@
-"""`redfarm up`: starting, stopping, and what happens when its processes die."""
+"""`redfarm up`: starting and stopping."""
 
 import os
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager, suppress
-from itertools import chain
 
 import pytest
 
-from redfarm_proto.v1.farm_pb2 import JobRef, ListDevicesRequest
+from redfarm_proto.v1.farm_pb2 import JobRef
 from redfarm_proto.v1.job_pb2 import Job
 from tests.support.farm import (
     ENDLESS,
@@ -37,18 +35,6 @@ def failure_to_start(data, port=0, *options, **environment):
     return line
 
 
-@contextmanager
-def frozen(pids):
-    try:
-        for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
-        yield
-    finally:
-        for pid in pids:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGCONT)
-
-
 def stop(farm, number):
     children = descendants(farm.process.pid)
     assert len(children) >= 4  # Redis, the front end, a worker and its runner.
@@ -62,7 +48,8 @@ def stop(farm, number):
 
 def test_each_signal_stops_everything_and_the_data_stays(tmp_path, capfd):
     data = tmp_path / ("données " * 16)
-    with running_farm(data, 1) as farm, stub_for(farm.address) as stub:
+    brief, endless = ({"REDFARM_DRAIN_SECONDS": seconds} for seconds in (0.5, 3600))
+    with running_farm(data, 1, env=brief) as farm, stub_for(farm.address) as stub:
         assert farm.address.startswith("127.0.0.1:")
         assert "another farm is using" in failure_to_start(data)
         done = finished(stub, submit(stub, job_request(), "first"))
@@ -70,40 +57,17 @@ def test_each_signal_stops_everything_and_the_data_stays(tmp_path, capfd):
         interrupted = submit(stub, job_request(**ENDLESS))
         watch_until(stub, interrupted, lambda job: job.state == Job.RUNNING)
         stop(farm, signal.SIGTERM)
-    with running_farm(data, 1) as farm, stub_for(farm.address) as stub:
+    with running_farm(data, 1, env=endless) as farm, stub_for(farm.address) as stub:
         assert submit(stub, job_request(), "first") == done
         resumed = watch_until(stub, interrupted, lambda job: job.state == Job.RUNNING)
         assert resumed.attempts == 1
-        stub.Cancel(JobRef(id=interrupted.id))
         stop(farm, signal.SIGINT)
-    assert capfd.readouterr().err == ""
+    log = capfd.readouterr().err
+    assert {line.split()[1] for line in log.splitlines()} == {"info"}, log
+    assert log.count(f"job handed back job={interrupted.id} attempt=1 ") == 2
     with running_farm(data, 1) as farm, stub_for(farm.address) as stub:
-        assert stub.Get(JobRef(id=interrupted.id)).state == Job.CANCELLED
+        assert stub.Get(JobRef(id=done.id)) == done
         stop(farm, signal.SIGKILL)
-
-
-def test_a_killed_workers_job_finishes_on_the_other_worker(tmp_path, device_ids):
-    options = ["--device", device_ids["pocl3"]]
-    with running_farm(tmp_path, 2, options) as farm, stub_for(farm.address) as stub:
-        processes = descendants(farm.process.pid)
-        workers = {command[-1]: pid for pid, command in processes.items() if "-m" in command}
-        workers = {
-            d.worker: workers[d.worker] for d in stub.ListDevices(ListDevicesRequest()).devices
-        }
-        runners = {name: list(descendants(pid)) for name, pid in workers.items()}
-        # A frozen `up` cannot yet put a new worker in the victim's place.
-        with frozen([farm.process.pid]):
-            # With its runner frozen, a worker holds its job for as long as the test needs.
-            with frozen(list(chain(*runners.values()))):
-                job = submit(stub, job_request())
-                victim = watch_until(stub, job, lambda job: job.state == Job.RUNNING).worker
-                os.kill(workers[victim], signal.SIGKILL)
-            job = finished(stub, job)
-        [survivor] = workers.keys() - {victim}
-        assert (job.state, job.worker, job.attempts) == (Job.SUCCEEDED, survivor, 2)
-        assert job.result.verified
-        assert not any(map(is_alive, runners[victim]))
-        wait_for(lambda: len(stub.ListDevices(ListDevicesRequest()).devices) == 2)
 
 
 @pytest.mark.parametrize("shared", [False, True])

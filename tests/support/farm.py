@@ -1,11 +1,12 @@
 """Real farms and their parts, for tests. Nothing here listens beyond loopback."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,24 +35,27 @@ class Server:
 
 
 @contextmanager
-def running(*arguments):
+def running(*arguments, env=None, stderr=None):
     """Runs a redfarm command that prints a line when it is ready. Its log goes to stderr."""
     command = [*REDFARM, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    env = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=stderr, env=env, text=True
+    ) as process:
         try:
             line = process.stdout.readline().strip()
             assert line, f"redfarm {arguments[0]} ended with status {process.wait()}"
             yield Server(process, line)
         finally:
-            process.terminate()
+            process.send_signal(signal.SIGINT)  # SIGTERM would wait for a job left running.
             try:
                 process.wait(PATIENCE)
             finally:
                 process.kill()
 
 
-def running_farm(data_dir, workers=2, options=()):
-    return running("up", "--port", 0, "--data", data_dir, "--workers", workers, *options)
+def running_farm(data_dir, workers=2, options=(), **how):
+    return running("up", "--port", 0, "--data", data_dir, "--workers", workers, *options, **how)
 
 
 @pytest.fixture(scope="session")
@@ -167,9 +171,30 @@ def descendants(pid):
     while unvisited:
         parent = str(unvisited.pop())
         for child in (child for child in parents if parents[child] == parent):
-            found[child] = os.fsdecode(Path(f"/proc/{child}/cmdline").read_bytes()).split("\0")[:-1]
-            unvisited.append(child)
+            with suppress(FileNotFoundError, ProcessLookupError):
+                command = Path(f"/proc/{child}/cmdline").read_bytes()
+                found[child] = os.fsdecode(command).split("\0")[:-1]
+                unvisited.append(child)
     return found
+
+
+def worker_pids(launcher):
+    """Worker's name -> process id."""
+    processes = descendants(launcher).items()
+    return {command[-1]: pid for pid, command in processes if "redfarm_worker" in command}
+
+
+@contextmanager
+def frozen(*pids):
+    """With its runner frozen, a worker holds its job for as long as a test needs."""
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        yield
+    finally:
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
 
 
 def is_alive(pid):

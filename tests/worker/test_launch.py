@@ -1,16 +1,28 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from redfarm_model.errors import SpecError
 from redfarm_proto.routing import NoDeviceError
-from redfarm_proto.v1.farm_pb2 import ListDevicesRequest
+from redfarm_proto.v1.farm_pb2 import JobRef, ListDevicesRequest
 from redfarm_proto.v1.job_pb2 import Job
 from redfarm_worker.launch import assign_devices
+from redfarm_worker.shutdown import drain_seconds
 from tests.support.farm import (
+    ENDLESS,
+    PATIENCE,
+    descendants,
     finished,
+    frozen,
     job_request,
     registry_entry,
     running,
     stub_for,
     submit,
+    wait_for,
+    watch_until,
+    worker_pids,
 )
 
 CPUS = [registry_entry("c0"), registry_entry("c1")]
@@ -36,15 +48,55 @@ def test_every_selector_must_match():
         assign_devices(CPUS, ["c0", "gpu"], None)
 
 
-def test_a_worker_joins_outlasts_redis_and_leaves(redis_server, tmp_path, device_ids):
+@pytest.mark.parametrize("text", ["-1", "nan", "inf", "soon"])
+def test_a_bad_drain_time_is_named(monkeypatch, text):
+    monkeypatch.setenv("REDFARM_DRAIN_SECONDS", text)
+    with pytest.raises(SpecError, match=f"REDFARM_DRAIN_SECONDS.*'{text}'"):
+        drain_seconds()
+
+
+def test_a_worker_waits_for_redis_and_drains(redis_server, tmp_path, device_ids):
     shared = ["--redis", redis_server.url, "--artifacts", tmp_path]
-    device = device_ids["pocl3"]
+    device, health, log = device_ids["pocl3"], tmp_path / "health", tmp_path / "log"
+    command = ["worker", "--device", device, "--name", "bench", *shared]
+    settings = {"REDFARM_DRAIN_SECONDS": 3600, "REDFARM_HEALTH_FILE": health}
+
+    def start_redis_late():
+        wait_for(lambda: "waiting for Redis" in log.read_text())
+        assert not health.exists()
+        redis_server.start()
+
+    def devices():
+        return stub.ListDevices(ListDevicesRequest()).devices
+
+    def drain(worker, job):
+        watch_until(stub, job, lambda job: job.state == Job.RUNNING)
+        worker.process.terminate()
+        wait_for(lambda: "draining" in devices()[0].out_of_service)
+
     with running("serve", "--port", 0, *shared) as farm, stub_for(farm.address) as stub:
-        with running("worker", "--device", device, "--name", "bench", *shared) as worker:
-            assert worker.first_line == f"serving {device}@bench"
-            redis_server.stop()
-            redis_server.start()
-            job = finished(stub, submit(stub, job_request(device=device)))
-            assert (job.state, job.worker) == (Job.SUCCEEDED, f"{device}@bench")
-        assert worker.process.returncode == 0
-        assert not stub.ListDevices(ListDevicesRequest()).devices
+        redis_server.stop()
+        with log.open("a") as stderr, ThreadPoolExecutor() as pool:
+            late = pool.submit(start_redis_late)
+            with running(*command, env=settings, stderr=stderr) as worker:
+                late.result()
+                assert worker.first_line == f"serving {device}@bench"
+                health.unlink()
+                wait_for(health.exists)
+                with frozen(*descendants(*worker_pids(worker.process.pid).values())):
+                    first = submit(stub, job_request())
+                    second = submit(stub, job_request(**ENDLESS))
+                    drain(worker, first)
+                    health.unlink()
+                    time.sleep(1.2)
+                assert worker.process.wait(PATIENCE) == 0
+        assert (finished(stub, first).state, health.exists()) == (Job.SUCCEEDED, False)
+        assert (stub.Get(JobRef(id=second.id)).attempts, list(devices())) == (0, [])
+        assert second.id not in log.read_text()
+
+        with running(*command, env=settings) as worker:
+            drain(worker, second)
+            worker.process.terminate()
+            assert worker.process.wait(PATIENCE) == 0
+        second = stub.Get(JobRef(id=second.id))
+        assert (second.state, second.attempts) == (Job.QUEUED, 0)
