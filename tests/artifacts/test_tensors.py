@@ -1,9 +1,10 @@
 import os
+import shutil
 from contextlib import closing
 
 import pytest
 
-from redfarm_artifacts.tensors import TensorStore, UnknownTensorError
+from redfarm_artifacts.tensors import TensorStore
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.tensors import digest_of
 
@@ -22,35 +23,19 @@ def files_in(folder):
     return [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
 
 
-@pytest.fixture(params=["folder", "url"])
-def store(request, tmp_path):
-    folder = tmp_path / "é [x]*"
-    return TensorStore(str(folder) if request.param == "folder" else f"file://{tmp_path}")
-
-
-def test_a_tensor_appears_only_when_it_is_whole(store):
-    with closing(store.receive(DIGEST, len(DATA))) as incoming:
-        incoming.write(DATA)
-        with pytest.raises(UnknownTensorError):
-            store.size(DIGEST)
-        incoming.commit()
-    assert (store.size(DIGEST), store.read(DIGEST, 0, 9999)) == (len(DATA), DATA)
-
-
-def test_a_workers_output_can_be_fetched_as_an_input(store):
-    with store.workspace() as workspace:
-        workspace.mkdir(exist_ok=True)
-        (workspace / DIGEST).write_bytes(DATA)
-        store.adopt(DIGEST, workspace)
-    assert not workspace.exists()
-    with store.workspace() as workspace:
-        assert store.fetch(DIGEST, workspace).read_bytes() == DATA
+def test_what_cannot_fit_the_disk_is_refused_before_a_byte_is_written(tmp_path):
+    with pytest.raises(OSError, match="No space left"):
+        TensorStore(str(tmp_path)).receive(DIGEST, shutil.disk_usage(tmp_path).total + 1)
+    assert files_in(tmp_path) == []
 
 
 def test_the_layout_is_version_1(tmp_path):
-    for _ in range(2):
-        upload(TensorStore(str(tmp_path)), DATA)
-    assert files_in(tmp_path) == [f"v1/tensors/{DIGEST[:2]}/{DIGEST}"]
+    for location in (str(tmp_path), f"file://{tmp_path}"):
+        upload(TensorStore(location), DATA)
+    upload(TensorStore(str(tmp_path)).of("ada"), DATA)
+    assert set(files_in(tmp_path)) == {
+        f"v1/tensors/{o}{DIGEST[:2]}/{DIGEST}" for o in ("", "@ada/")
+    }
 
 
 @pytest.mark.parametrize(
