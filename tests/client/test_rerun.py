@@ -15,7 +15,7 @@ from redfarm_compiler.targets import named_target
 from redfarm_model.schedule import Schedule
 from redfarm_proto.kernels import kernel_message
 from tests.client.helpers import EXAMPLES, ROOT, cli, python_without
-from tests.support.tools import HAS_INTEL_WHEEL, ICD_FILES
+from tests.support.tools import HAS_INTEL_WHEEL
 
 PACKAGES = [path.parent.name for path in ROOT.glob("[cpsw]*/redfarm_*/__init__.py")]
 SPECS = """
@@ -48,8 +48,6 @@ def rerun(folder, *arguments, **environment):
     code = "import runpy; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
     blocked = ["redfarm", "ml_dtypes", *PACKAGES]
     assert "redfarm_runner" in blocked
-    # Two releases of PoCL cannot share a process.
-    environment.setdefault("OCL_ICD_VENDORS", str(ICD_FILES["pocl3"].parent))
     return python_without(blocked, code, folder / "rerun.py", *arguments, cwd="/", **environment)
 
 
@@ -129,7 +127,10 @@ def test_a_compiled_kernel_runs_and_says_when_its_data_is_not_the_specs(saved, t
     for part in ("(PoCL, ", "x was not saved", "output is not checked"):
         assert part in finished.stdout
     assert "output: [ 3 12]" in rerun(tmp_path / "from-file").stdout
-    assert "no device matches 'abacus'; there are" in rerun(folder, "abacus").stderr
+    # Both releases of PoCL are listed, though one process cannot load the two.
+    refusal = rerun(folder, "abacus").stderr
+    assert "no device matches 'abacus'; there are" in refusal
+    assert refusal.count("(PoCL, ") == 2
 
 
 def test_inline_ptx_is_not_run_elsewhere(tmp_path):

@@ -9,10 +9,11 @@ import json
 import os
 import statistics
 import sys
-import tempfile
 import warnings
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
 from importlib import metadata
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def main() -> int:
     source = (HERE / "kernel.cl").read_text(encoding="utf-8")
 
     device = choose_device(wanted, job["device"])
-    print(f"device: {describe(device)}")
+    print(f"device: {describe(identity(device))}")
     # Other drivers have been seen to build inline PTX, and then to return wrong values.
     if "__asm__" in source and "NVIDIA" not in device.platform.name:
         sys.exit("this kernel holds inline PTX, which only NVIDIA's driver runs")
@@ -145,36 +146,54 @@ def from_device(values: Array, dtype: str) -> Array:
 
 
 def choose_device(wanted: str | None, own: Json | None) -> cl.Device:
-    """The named device; else PYOPENCL_CTX's; else the job's own; else pyopencl's default."""
-    devices = all_devices()
-    if not devices:
+    """The named device; else PYOPENCL_CTX's; else the job's own; else a GPU; else the first."""
+    if not wanted and "PYOPENCL_CTX" in os.environ:
+        return cl.create_some_context(interactive=False).devices[0]
+    seen = []
+    for library in driver_libraries():
+        for number, (names, is_gpu) in enumerate(survey(library)):
+            if (wanted.lower() in describe(names).lower()) if wanted else names == own:
+                return load_devices(library)[number]
+            seen.append((is_gpu, library, number, describe(names)))
+    if not seen:
         sys.exit("there is no OpenCL device; install a driver")
     if wanted:
-        named = [device for device in devices if wanted.lower() in describe(device).lower()]
-        if not named:
-            sys.exit(f"no device matches {wanted!r}; there are {'; '.join(map(describe, devices))}")
-        return named[0]
-    same = [device for device in devices if identity(device) == own]
-    if same and "PYOPENCL_CTX" not in os.environ:
-        return same[0]
-    return cl.create_some_context(interactive=False).devices[0]
+        sys.exit(f"no device matches {wanted!r}; there are {'; '.join(each[3] for each in seen)}")
+    _, library, number, _ = max(seen, key=lambda each: each[0])
+    return load_devices(library)[number]
 
 
-def all_devices() -> list[cl.Device]:
+def driver_libraries() -> list[str]:
     """Adds Intel's wheel to the drivers, since the path in its own .icd file is wrong."""
-    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+    named = os.environ.get("OCL_ICD_VENDORS")
+    vendors = Path(named or "/etc/OpenCL/vendors")
+    if named and not vendors.is_dir():
+        return [named]
     libraries = [icd.read_text().strip() for icd in sorted(vendors.glob("*.icd"))]
     with suppress(metadata.PackageNotFoundError):
         wheel = metadata.files("intel-opencl-rt") or []
         libraries[:0] = [os.path.normpath(f.locate()) for f in wheel if f.name == "libintelocl.so"]
     if not any("libnvidia-opencl" in library for library in libraries):
         libraries.append("libnvidia-opencl.so.1")  # containers mount it with no .icd file
+    return list(filter(None, libraries))
+
+
+def survey(library: str) -> list[tuple[Json, bool]]:
+    """In a child process, because two releases of PoCL corrupt one that loads them both."""
+    with ProcessPoolExecutor(1, get_context("fork")) as child, suppress(BrokenExecutor):
+        return child.submit(names_and_types, library).result()
+    return []
+
+
+def names_and_types(library: str) -> list[tuple[Json, bool]]:
+    return [(identity(d), bool(d.type & cl.device_type.GPU)) for d in load_devices(library)]
+
+
+def load_devices(library: str) -> list[cl.Device]:
+    """Once a process: the loader reads the variable at the first OpenCL call."""
+    os.environ["OCL_ICD_VENDORS"] = library
     devices = []
-    with tempfile.TemporaryDirectory() as folder, suppress(cl.Error):
-        if vendors.is_dir() or not os.environ.get("OCL_ICD_VENDORS"):
-            for number, library in enumerate(libraries):
-                Path(folder, f"{number}.icd").write_text(library + "\n")
-            os.environ["OCL_ICD_VENDORS"] = folder
+    with suppress(cl.Error):
         for platform in cl.get_platforms():
             with suppress(cl.Error):
                 devices += platform.get_devices()
@@ -186,8 +205,8 @@ def identity(device: cl.Device) -> Json:
     return {key: name.strip() for key, name in names.items()}
 
 
-def describe(device: cl.Device) -> str:
-    text = "{name} ({platform}, {driver})".format(**identity(device))
+def describe(names: Json) -> str:
+    text = "{name} ({platform}, {driver})".format(**names)
     return text.replace("Portable Computing Language", "PoCL")
 
 
