@@ -55,6 +55,12 @@ _NAMES = {kind.value: kind for kind in Kind if kind is not Kind.COMBINE} | {
     **dict.fromkeys(("minf", "minimumnumf", "nanmin"), Kind.MINNUMF),
     **dict.fromkeys(("maxf", "maximumnumf", "nanmax"), Kind.MAXNUMF),
 }
+# C's and LLVM's names. The nearest spelling, `min` or `max`, would give other results.
+_FOREIGN_NAMES = {
+    theirs + extreme: extreme + ours
+    for extreme in ("min", "max")
+    for theirs, ours in (("f", "numf"), ("s", "si"), ("u", "ui"))
+}
 
 
 def _kinds_for(dtype: DType) -> tuple[Kind, ...]:
@@ -78,6 +84,8 @@ def resolve_kind(name: str, dtype: DType) -> Kind:
     spelled = name.strip().lower()
     if spelled in ("min", "max"):
         return _extreme(spelled, dtype)
+    if spelled in _FOREIGN_NAMES:
+        raise SpecError(f"unknown kind {name!r}; did you mean '{_FOREIGN_NAMES[spelled]}'?", "kind")
     if spelled not in _NAMES:
         raise unknown_name("kind", name, [*_NAMES, "min", "max"], "kind")
     kind = _NAMES[spelled]

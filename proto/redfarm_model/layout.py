@@ -8,6 +8,7 @@ from itertools import pairwise
 from redfarm_model.errors import SpecError, unknown_name
 
 Sizes = tuple[int, ...]
+LARGEST_SUBGROUP = 1024
 _LARGEST_TILE = 1 << 36
 
 
@@ -99,7 +100,11 @@ def layout_from_fields(given: Mapping[str, Sequence[int]]) -> Layout:
     for name in given:
         if name not in LAYOUT_FIELDS:
             raise unknown_name("layout field", name, LAYOUT_FIELDS, "layout")
-    ones = (1,) * max(map(len, given.values()), default=0)
+    ranks = {len(sizes): name for name, sizes in given.items() if sizes}
+    if len(ranks) > 1:
+        lengths = " and ".join(f"{name} has {rank}" for rank, name in sorted(ranks.items()))
+        raise _unsound(f"every field needs one entry a dimension, but {lengths}")
+    ones = (1,) * max(ranks, default=0)
     sizes = {name: tuple(given.get(name) or ones) for name in LAYOUT_FIELDS}
     for level in ("subgroup", "thread"):
         if not given.get(f"{level}_strides"):
@@ -115,10 +120,10 @@ def parse_layout(text: str) -> Layout:
     """Reads the attribute as it stands in an MLIR file, with its alias and comments."""
     attribute = _ATTRIBUTE.fullmatch(" ".join(re.sub(r"//.*", "", text).split()))
     if not attribute:
-        raise SpecError(
-            "layout text must look like #iree_vector_ext.nested_layout<subgroup_tile = [1], ...>",
-            "layout",
-        )
+        wanted = "#iree_vector_ext.nested_layout<subgroup_tile = [1], ...>"
+        if ">" in text and "<" not in text:
+            wanted += "; YAML takes its first line for a comment unless it follows 'layout: |'"
+        raise SpecError(f"layout text must look like {wanted}", "layout")
     body, position = attribute[1].strip(), 0
     given: dict[str, list[int]] = {}
     while position < len(body):

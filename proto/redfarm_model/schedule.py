@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from redfarm_model.errors import SpecError
-from redfarm_model.layout import Layout
+from redfarm_model.layout import LARGEST_SUBGROUP, Layout
 
 
 class Rung(StrEnum):
@@ -26,7 +26,7 @@ class Staging(StrEnum):
     CLUSTER = "cluster"
 
 
-_LARGEST = {"subgroup_size": 1024, "unroll": 64, "split": 1 << 20}
+_LARGEST = {"subgroup_size": LARGEST_SUBGROUP, "unroll": 64, "split": 1 << 20}
 
 
 @dataclass(frozen=True)
@@ -48,3 +48,9 @@ class Schedule:
                 raise SpecError(f"{name} must be from 1 to {largest}, not {value}", name)
         if self.layout and self.subgroup_size:
             self.layout.check_lanes(self.subgroup_size)
+        elif self.layout and self.layout.lane_span > LARGEST_SUBGROUP:
+            raise SpecError(
+                f"the thread tiles span {self.layout.lane_span} lanes, and a sub-group has at most "
+                f"{LARGEST_SUBGROUP}; move a factor into subgroup_tile",
+                "layout",
+            )

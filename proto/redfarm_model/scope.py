@@ -6,11 +6,9 @@ from enum import StrEnum
 from math import prod
 
 from redfarm_model.errors import SpecError
-from redfarm_model.layout import is_power_of_two
+from redfarm_model.layout import LARGEST_SUBGROUP, is_power_of_two
 from redfarm_model.names import format_shape
 from redfarm_model.schedule import Schedule
-
-_LARGEST_SUBGROUP = 1024
 
 
 class Scope(StrEnum):
@@ -78,10 +76,10 @@ def define_threads(
     if scope is Scope.WORKGROUP:
         return Threads(scope, None, Cluster(shape[0]))
     size = shape[0] if subgroup_size is None else subgroup_size
-    if not 1 <= size <= _LARGEST_SUBGROUP or shape[0] % size:
+    if not 1 <= size <= LARGEST_SUBGROUP or shape[0] % size:
         raise SpecError(
             f"{shape[0]} threads cannot be whole sub-groups of {size}; give a subgroup_size up to "
-            f"{_LARGEST_SUBGROUP} that divides the thread count",
+            f"{LARGEST_SUBGROUP} that divides the thread count",
             "shape" if subgroup_size is None else "subgroup_size",
         )
     if cluster:

@@ -15,7 +15,8 @@ from redfarm_model.view import check_schedule
     ("fields", "lanes", "rule"),
     [
         ({"batch_tile": [1, -2]}, None, "batch_tile must be at least 1"),
-        ({"batch_tile": [1, 2], "thread_tile": [4]}, None, "thread_tile has 1 entries"),
+        ({"batch_tile": [1, 2], "thread_tile": [4]}, None, "thread_tile has 1 and batch_tile"),
+        ({"thread_tile": [1, 2048]}, None, "span 2048 lanes, and a sub-group has at most 1024"),
         ({"batch_tile": [1, 1 << 40]}, None, "covers at most"),
         ({"thread_tile": [1, 4], "thread_strides": [1, 0]}, None, "stride must be above 0"),
         ({"thread_tile": [4, 4], "thread_strides": [2, 1]}, None, "thread strides overlap"),

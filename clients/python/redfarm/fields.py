@@ -61,6 +61,12 @@ def _layout(value: object, place: Place) -> dict[str, tuple[int, ...]]:
     return {name: integers(sizes, place.at(name)) for name, sizes in given.items()}
 
 
+def _axes(value: object, place: Place) -> tuple[int, ...]:
+    if isinstance(value, str) and value.strip().lower() in ("all", "none"):
+        raise place.error("leave it out to reduce all axes, or write [] for none")
+    return integers(value, place)
+
+
 def _cluster(value: object, place: Place) -> dict[str, int]:
     if not isinstance(value, Mapping):
         try:
@@ -143,7 +149,7 @@ FIELDS = {
     "map": Field(expression, "map"),
     "dtype": Field(_dtype, "dtype"),
     "shape": Field(integers, "shape"),
-    "axes": Field(integers, "axes.values"),
+    "axes": Field(_axes, "axes.values"),
     "keepdims": Field(flag, "keepdims"),
     "scope": Field(text, "scope"),
     "cluster": Field(_cluster, "cluster"),
@@ -165,10 +171,27 @@ FIELDS = {
     "rtol": Field(real, "expect.rtol"),
     "atol": Field(real, "expect.atol"),
 }
+_MISTAKEN_FIELDS = {
+    **dict.fromkeys(("dim", "dims", "dimensions", "reduction_dims"), "did you mean 'axes'?"),
+    **dict.fromkeys(("init", "initial"), "did you mean 'acc'?"),
+    "op": "did you mean 'kind'?",
+    **dict.fromkeys(
+        ("x", *_SOURCES, *_GENERATOR),
+        "data goes under inputs, as in inputs: {x: {generate: normal, seed: 1}}",
+    ),
+    **dict.fromkeys(
+        ("device", "tune", "verify"), "give it to 'redfarm run', submit or reduce, not in the spec"
+    ),
+    "<<": "YAML 1.2 has no merge key, so write the fields out",
+}
+"""What people bring from other tools, where no field is spelled alike."""
 
 
 def read_fields(given: Mapping[str, object], place: Place) -> dict[str, Any]:
     """The normal form of each field that is not None."""
+    for name in given:
+        if hint := _MISTAKEN_FIELDS.get(str(name).strip().lower()):
+            raise SpecError(f"unknown field {name!r}; {hint}", name)
     named = entries(given, place, FIELDS, "field")
     return {name: FIELDS[name].read(value, place.at(name)) for name, value in named.items()}
 

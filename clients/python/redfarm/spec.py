@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from redfarm.data import Data, fit
+from redfarm.data import Data, fills, fit
 from redfarm.fields import Input, message_fields, read_fields
 from redfarm.inputs import describe_inputs, implied_by
 from redfarm.scalars import Place
@@ -148,6 +148,11 @@ def check(
     for field, dtype in (("acc", reduction.acc_dtype), ("expect", reduction.out_dtype)):
         if source := fields.get(field):
             shape = reduction.output_shape if source.shape else ()
+            if not fills(source.shape, shape):
+                raise place.at(field).error(
+                    f"it has shape {format_shape(source.shape)}, but the output's is "
+                    f"{format_shape(shape)}; give that shape, or one number"
+                )
             tensors[field] = fit(source, dtype, shape, place.at(field))
     for field, data in tensors.items():
         outline = spec_pb2.Tensor(dtype=data.dtype, shape=data.shape, digest=_ANY_DIGEST)
