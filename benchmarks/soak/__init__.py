@@ -1,0 +1,1 @@
+"""Many jobs through a farm whose processes are being killed."""
