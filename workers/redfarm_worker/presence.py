@@ -10,7 +10,7 @@ from pathlib import Path
 
 from redfarm_model.errors import FarmError
 from redfarm_proto.v1.job_pb2 import Device
-from redfarm_store.database import LEASE_SECONDS, Database, StoreError
+from redfarm_store.database import LEASE_SECONDS, Database, RedisAwayError, StoreError
 from redfarm_store.registry import Registry
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def wait_for_redis(url: str) -> Database:
     while True:
         try:
             return Database(url)
-        except StoreError as error:
+        except RedisAwayError as error:
             if not told:
                 log.warning("waiting for Redis", extra={"error": str(error)})
             told = True
@@ -39,12 +39,9 @@ def registered(
     # A worker that was killed holds the name until its lease ends.
     deadline = time.monotonic() + LEASE_SECONDS + _BEAT_SECONDS
     while True:
-        try:
+        with suppress(RedisAwayError):
             if registry.announce(device):
                 break
-        except StoreError:
-            pass
-        else:
             if time.monotonic() > deadline:
                 raise FarmError(f"the farm already has a worker {device.id}; choose another --name")
         time.sleep(_TICK_SECONDS)

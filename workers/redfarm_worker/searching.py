@@ -42,17 +42,8 @@ def open_search(station: Station, claim: Claim) -> None:
     _call_for_help(station, routes)
 
 
-def advance_a_search(station: Station) -> bool:
-    """False if no search has anything for this device to do."""
-    served = set(routes_served(station.device))
-    return any(
-        _advance(station, job_id, routes)
-        for job_id, routes in station.searches.under_way().items()
-        if routes & served
-    )
-
-
-def _advance(station: Station, job_id: str, routes: set[str]) -> bool:
+def advance_search(station: Station, job_id: str, routes: set[str]) -> bool:
+    """False if the search has nothing for this device to do."""
     searches = station.searches
     while read := searches.read(job_id):
         try:

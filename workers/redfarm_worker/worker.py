@@ -17,15 +17,15 @@ from redfarm_proto.v1.job_pb2 import Device
 from redfarm_runner.supervisor import Runner
 from redfarm_store.calls import TAKE_NEXT, Calls, celery_app
 from redfarm_store.database import StoreError
-from redfarm_store.queues import Queues
-from redfarm_store.registry import Registry
+from redfarm_store.queues import Queues, Step
+from redfarm_store.registry import DRAINING, Registry
 from redfarm_store.routes import routes_served
 from redfarm_store.searches import Searches
 from redfarm_worker.attempt import Attempt
 from redfarm_worker.health import Health
 from redfarm_worker.leases import Leases
 from redfarm_worker.presence import registered, wait_for_redis
-from redfarm_worker.searching import advance_a_search, open_search
+from redfarm_worker.searching import advance_search, open_search
 from redfarm_worker.shutdown import Shutdown, drain_seconds
 from redfarm_worker.station import Station
 from redfarm_worker.winners import Winners
@@ -58,29 +58,26 @@ def serve_device(device_id: str, name: str, redis_url: str, artifacts: str) -> N
         )
 
         def out_of_service() -> str:
-            return "its worker is draining" if shutdown.draining else station.health.problem
+            return DRAINING if shutdown.draining else station.health.problem
 
         with registered(station.registry, device, out_of_service):
             _consume(app, station)
 
 
 def _work(station: Station, called: str) -> None:
-    """Does one thing: an ordinary job, else a step of a search, else the opening of a new one.
-
-    Searches that shared a device would each get a part of their time, so a new one comes last.
-    """
+    """Does one thing, for the client whose turn it is: a job, or a step of a search."""
     queues, worker = station.queues, station.device.worker
     routes = sorted(routes_served(station.device), key=lambda route: route != called)
-    for route in routes:
-        if claim := queues.claim(route, worker, tuning=False):
-            Attempt(station, claim).run()
-            break
-    else:
-        if not advance_a_search(station) and (claim := queues.claim(called, worker)):
-            if claim.request.HasField("tune"):
-                open_search(station, claim)
-            else:
-                Attempt(station, claim).run()
+    passed: list[str] = []
+    while isinstance(taken := queues.take(routes, worker, passed), Step):
+        if advance_search(station, taken.job_id, taken.routes):
+            station.calls.send(called)  # A step leaves the call for the job that it was sent for.
+            return
+        passed.append(taken.job_id)
+    if taken and taken.request.HasField("tune"):
+        open_search(station, taken)
+    elif taken:
+        Attempt(station, taken).run()
 
 
 def _consume(app: Celery, station: Station) -> None:
