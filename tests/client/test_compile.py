@@ -83,6 +83,7 @@ def test_explain_shows_each_part_of_the_plan():
         "thread_strides:   [1, 16]",
         "#iree_vector_ext.nested_layout<subgroup_tile = [1, 2], ",
         "size 4, stride 16",
+        "5. finish: ",
         "local rung: the layout is for 64 lanes and the device's sub-groups have 32",
         "bytes of local memory; the staging buffer is 32x2",
         "barriers",

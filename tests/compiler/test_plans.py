@@ -14,6 +14,7 @@ from redfarm_model.errors import SpecError
 from tests.support.lowering import lowered, model_of
 
 ROW = {"shape": [8, 256], "axes": [1]}
+HALF_WARPS = {"shape": [48], "scope": "subgroup", "subgroup_size": 16}
 
 
 def lanes(threads, **more):
@@ -34,6 +35,8 @@ def lanes(threads, **more):
         ("nvidia-sm90", lanes(32), "shuffle", "shfl.sync.bfly", "no sub-group add on f32"),
         ("nvidia-sm90", lanes(32, dtype="i32"), "builtin", "redux.sync.add.u32", None),
         ("nvidia-sm75", lanes(32, dtype="i32"), "shuffle", "shfl.sync.bfly", "no sub-group add"),
+        ("nvidia-sm90", lanes(16, subgroup_size=16), "local", "exchange[", "16 threads is not"),
+        ("nvidia-sm90", HALF_WARPS, "shuffle", "shfl.sync.bfly", "no clustered add"),
         ("opencl-1.2", lanes(32), "local", "exchange[", "no sub-groups"),
     ],
 )
@@ -55,6 +58,10 @@ def test_stages_that_a_layout_does_not_need_are_not_emitted():
     assert stages(layout={"thread_tile": [1, 8]}) == ["thread", "sub-group", "finish"]
     assert stages(layout={"subgroup_tile": [1, 2]}) == ["thread", "work-group", "finish"]
     assert stages(layout={"thread_tile": [8, 1]}, split=4) == ["thread", "device", "finish"]
+
+
+def test_the_plan_of_an_empty_input_reads_nothing():
+    assert "is empty" in lowered("mali", shape=[3, 0], axes=[1]).source
 
 
 def test_whole_tiles_are_not_guarded():

@@ -35,6 +35,15 @@ def test_expect_is_compared_thread_by_thread(run, dtype, element):
     assert failure.message.startswith("output[11, 2] is 64")
 
 
+def test_sub_groups_narrower_than_the_devices_share_one(run):
+    x = np.arange(6, dtype=np.int32)
+    fields = {"scope": "subgroup", "schedule": {"subgroup_size": 2}}
+    result = run(request_for("add", "i32", x.shape, x=x, **fields)).result
+    assert result.verified
+    assert array_from(result.outputs["output"]).tolist() == [1, 1, 5, 5, 9, 9]
+    assert "exchange[" not in result.kernel.source
+
+
 def test_a_work_group_of_any_size_folds_acc_in_once(run):
     expect = {"output": inline_tensor(np.array(42, np.int32))}
     outcome = run(

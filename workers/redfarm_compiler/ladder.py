@@ -74,6 +74,11 @@ def _why_no_lanes(tiling: Tiling, target: Target, ceiling: Rung) -> str:
     if not target.subgroup_sizes:
         return "the device has no sub-groups"
     sizes = ", ".join(map(str, target.subgroup_sizes))
+    if any(size % tiling.subgroup_size == 0 for size in target.subgroup_sizes):
+        return (
+            f"a work-group of {tiling.workgroup_size} threads is not whole sub-groups of the "
+            f"device, which have {sizes} lanes"
+        )
     return (
         f"the layout is for {tiling.subgroup_size} lanes and the device's sub-groups have {sizes}"
     )

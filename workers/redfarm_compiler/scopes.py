@@ -1,6 +1,7 @@
 """The sub-group and work-group scopes: layouts that give each thread one row of the operand."""
 
 from dataclasses import replace
+from math import prod
 
 from redfarm_compiler.tiling import ceil_div, ceil_power_of_two
 from redfarm_model.layout import layout_from_fields
@@ -20,17 +21,18 @@ def scope_schedule(
 ) -> Schedule:
     """For the view of `reduction.grouped`."""
     shape = _, size, stride, length = threads.grouped_shape(reduction.shape)
-    subgroups = 1
+    subgroups = abreast = 1
     if threads.subgroup_size:
         # A whole sub-group whose size is no power of two is padded to one.
         lanes = [threads.subgroup_size // threads.cluster.span, ceil_power_of_two(size), stride]
+        abreast = _subgroups_abreast(prod(lanes), target)
     else:
         lanes = [1, given.subgroup_size or _lanes_for(size, target), 1]
         subgroups = max(1, min(ceil_div(size, lanes[1]), target.max_workgroup_size // lanes[1]))
     held = max(1, min(length, _MOST_HELD, _MOST_STAGED_BYTES // (subgroups * state_bytes)))
     layout = layout_from_fields(
         {
-            "subgroup_tile": [1, subgroups, 1, 1],
+            "subgroup_tile": [abreast, subgroups, 1, 1],
             "thread_tile": [*lanes, 1],
             "element_tile": [1, 1, 1, held],
         }
@@ -55,6 +57,11 @@ def public_plan(reduction: Reduction, threads: Threads, plan: Plan) -> Plan:
         schedule=Schedule(subgroup_size=size, staging=schedule.staging, lanes=schedule.lanes),
         staged_shape=plan.staged_shape[1::2][: len(reduction.shape)],
     )
+
+
+def _subgroups_abreast(lanes: int, target: Target) -> int:
+    """How many fill one of the device's: a part of one would exchange through local memory."""
+    return min((size // lanes for size in target.subgroup_sizes if size % lanes == 0), default=1)
 
 
 def _lanes_for(count: int, target: Target) -> int:

@@ -17,6 +17,8 @@ class ThreadStage:
     @property
     def summary(self) -> str:
         tiling, slots, course = self._frame.tiling, self._frame.slots, self.course
+        if not all(axis.size for axis in tiling.axes):
+            return "the input is empty, so each partial is the identity"
         each = course.loads * (1 if slots.components else tiling.width)
         text = "each thread " + (f"folds up to {each} elements" if each > 1 else "takes an element")
         outputs = slots.count * trips(slots.turns)

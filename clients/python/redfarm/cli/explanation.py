@@ -11,6 +11,8 @@ from redfarm.spec import summary
 from redfarm_model.layout import Layout
 from redfarm_model.names import format_shape
 
+_STAGES = ("thread", "sub-group", "work-group", "device", "finish")
+"""A stage keeps its number when an earlier one is not emitted."""
 _RUNGS = {
     "builtin": "builtin: the device reduces each cluster itself",
     "shuffle": "shuffle is the lowest used: lanes exchange words in an xor butterfly",
@@ -44,7 +46,7 @@ def explanation_rows(compiled: Compiled) -> Iterator[tuple[str, list[str]]]:
     switches = {name: v for name, v in plan.schedule.items() if name not in ("view", "layout")}
     yield "schedule", [", ".join(f"{name}: {value}" for name, value in switches.items())]
     yield "tuning", [STORED_WINNER] * tuned
-    yield "stages", [f"{n}. {s.name}: {s.summary}" for n, s in enumerate(plan.stages, 1)]
+    yield "stages", [f"{_STAGES.index(s.name) + 1}. {s.name}: {s.summary}" for s in plan.stages]
     clusters = [f"size {size}, stride {stride}" for size, stride in plan.clusters]
     yield "clusters", ["; then ".join(clusters) or "none"]
     reasons = [note for note in plan.notes if " rung: " in note]
