@@ -140,3 +140,11 @@ def test_infinities_and_nan(rows, kind, reference):
         assert_close(result.output, reference(exact, axis=1))
         if kind == "var":
             assert_close(result.outputs["mean"], exact.mean(1))
+
+
+def test_abs_of_the_lowest_integer_wraps_on_pocl(embedded, device_ids):
+    x = np.full((2, 60), -5, np.int32)
+    x[1, 7] = np.iinfo(np.int32).min
+    result = embedded.reduce(x, "or", map="abs(x) < 0", axes=1, device=device_ids["pocl7"])
+    assert result.verified
+    assert result.output.tolist() == [False, True]

@@ -58,7 +58,7 @@ def _apply(values: Values, step: Step, given: DType, terms: list[str]) -> str:
     if op in (Op.MIN, Op.MAX):
         return f"{op}({', '.join(terms)})"
     if op is Op.ABS:
-        return values.reinterpret(f"abs({terms[0]})", dtype) if dtype.is_signed else terms[0]
+        return f"{_abs_function(values, dtype)}({terms[0]})" if dtype.is_signed else terms[0]
     if op is Op.INVERT:
         flipped = f"{operands[0]} ^ {values.constant(1, dtype)}"
         return _narrowed(values, flipped if dtype is DType.BOOL else f"~{operands[0]}", dtype)
@@ -81,6 +81,18 @@ def _wrapping(values: Values, symbol: str, dtype: DType, left: str, right: str) 
     working = DType.U32 if values.width == 1 and dtype.bits < 32 else dtype.unsigned
     a, b = (operand(values.convert(term, dtype, working)) for term in (left, right))
     return values.convert(f"{a} {symbol} {b}", working, dtype)
+
+
+def _abs_function(values: Values, dtype: DType) -> str:
+    """PoCL assumes that the builtin's result is not negative, so `abs(x) < 0` folds to false."""
+    kind, negated = (
+        values.type(dtype),
+        _wrapping(values, "-", dtype, values.constant(0, dtype), "a"),
+    )
+    why = "Unlike the builtin, it wraps for the lowest value."
+    return values.unit.function(
+        kind, f"abs_{kind}", f"{kind} a", [f"return max(a, {negated});"], why
+    )
 
 
 def _float(values: Values, op: Op, dtype: DType, terms: list[str]) -> str:
