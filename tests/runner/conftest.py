@@ -14,7 +14,7 @@ def best_device(device_ids):
     return device_ids[RUNTIMES[0]]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def run_faulty():
     """Runs a job with one of the faults in faults.py, or "none"."""
     pools = {}

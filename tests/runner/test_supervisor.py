@@ -16,6 +16,7 @@ from redfarm_proto.tensors import digest_of
 from redfarm_proto.v1.job_pb2 import Failure
 from redfarm_proto.v1.spec_pb2 import Expectation, Tensor
 from redfarm_runner.supervisor import Runner
+from tests.runner.caches import cache_without
 from tests.runner.jobs import request_for
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -212,7 +213,7 @@ def test_an_unknown_device_names_the_known_ones(best_device):
 
 
 def test_a_binary_is_built_and_probed_once(best_device, tmp_path, monkeypatch):
-    monkeypatch.setenv("REDFARM_CACHE", str(tmp_path))
+    monkeypatch.setenv("REDFARM_CACHE", str(cache_without(tmp_path, "binaries", "probed")))
 
     def run(runner):
         phases = []
@@ -229,6 +230,6 @@ def test_a_binary_is_built_and_probed_once(best_device, tmp_path, monkeypatch):
         # PoCL's binaries are left to its own cache.
         assert run(runner) == {"built": best_device.startswith("pocl"), "probed": False}
         runner.close()
-        for entry in tmp_path.glob("*/*/*"):
+        for entry in [*tmp_path.glob("*/binaries/*"), *tmp_path.glob("*/probed/*")]:
             entry.write_bytes(entry.read_bytes()[:-1])
         assert run(runner) == {"built": True, "probed": True}

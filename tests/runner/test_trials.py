@@ -3,6 +3,7 @@
 import pytest
 
 from redfarm_compiler.targets import named_target
+from redfarm_model.dtypes import DType
 from redfarm_model.target import Form
 from redfarm_proto.v1.job_pb2 import Device
 from redfarm_proto.v1.runner_pb2 import Trials
@@ -12,6 +13,7 @@ from redfarm_runner.qualify import ptx_batches, qualify, sift
 from redfarm_runner.supervisor import Runner, device_target, survey
 from redfarm_runner.targets import target_of
 from redfarm_runner.trials import TrialProgram
+from tests.runner.caches import cache_without
 from tests.runner.jobs import request_for
 from tests.support.lowering import lowered
 from tests.toolchains.compilers import CompileError, nvidia_code
@@ -76,10 +78,15 @@ FAULTY_SHUFFLE = " ".join(
 
 def test_a_kernel_that_crashes_the_driver_loses_only_its_trial(device_ids, tmp_path, monkeypatch):
     device_id = device_ids["pocl7"]
-    sound = device_target(device_id).collectives
+    # Every trial is built afresh here, so there are few: one type, and two sizes.
+    monkeypatch.setattr("redfarm_runner.qualify._DTYPES", (DType.U32,))
+    monkeypatch.setattr("redfarm_runner.qualify._SIZES", (32, 64, 128))
+    proved = device_target(device_id).collectives
+    sound = {each for each in proved if each.dtype is DType.U32 and each.subgroup_size >= 32}
     monkeypatch.setenv("OCL_ICD_VENDORS", discovery.locate(device_id).library)
     monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", FAULTY_SHUFFLE)
-    monkeypatch.setenv("REDFARM_CACHE", str(tmp_path))
+    cache = cache_without(tmp_path, "devices", "drivers", "binaries", "probed")
+    monkeypatch.setenv("REDFARM_CACHE", str(cache))
     monkeypatch.setattr(discovery, "_qualified", {})
     with Runner(device_id) as runner:
         request = request_for("xor", "u32", [64], scope="subgroup")

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +32,18 @@ def task_for(*unrolls, kind=SearchTask.TRY, timeout=60):
     return SearchTask(kind=kind, schedules=schedules, timeout_seconds=timeout, setup_seconds=60)
 
 
-@pytest.fixture
-def sabotaged(best_device, monkeypatch, tmp_path):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("sabotage")))
-    monkeypatch.setenv("REDFARM_LOCK_DIR", str(tmp_path))
-    with Runner(best_device) as runner:
+@pytest.fixture(scope="module")
+def unstarted(best_device):
+    with closing(Runner(best_device)) as runner:
         yield runner
+
+
+@pytest.fixture
+def sabotaged(unstarted, monkeypatch, tmp_path_factory):
+    """Its child starts under these settings, and serves each test until one kills it."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("sabotage")))
+    monkeypatch.setenv("REDFARM_LOCK_DIR", str(tmp_path_factory.getbasetemp()))
+    return unstarted
 
 
 def test_a_search_ends_in_a_verified_job(device_ids, runtime, tmp_path):
@@ -122,6 +129,7 @@ def test_the_input_is_kept_between_tasks_and_freed_afterwards(sabotaged, tmp_pat
 
 
 def test_a_task_can_be_cancelled(sabotaged):
+    sabotaged.start()
     cancelled = threading.Event()
     threading.Timer(1, cancelled.set).start()
     report = sabotaged.run_task(row_sums(), {}, task_for(ENDLESS), cancelled=cancelled)
