@@ -113,3 +113,6 @@ def _apt_install(packages: Sequence[str]) -> None:
 
 if __name__ == "__main__":
     main()
+    # rattler's threads can crash the interpreter's shutdown, after a complete install.
+    sys.stdout.flush()
+    os._exit(0)

@@ -13,7 +13,7 @@ class NoDeviceError(FarmError):
 
 
 def select_devices(devices: Sequence[Device], selector: str) -> list[Device]:
-    """The devices that `selector` names exactly, or else those whose names contain it."""
+    """The devices that `selector` names exactly, or else by part of a name or id."""
     if not devices:
         raise NoDeviceError("there is no OpenCL device; 'redfarm doctor' shows what is missing")
     wanted = selector.strip().lower()
@@ -21,7 +21,11 @@ def select_devices(devices: Sequence[Device], selector: str) -> list[Device]:
         device
         for device in devices
         if wanted in ("", device.id.lower(), device.device_class, device.type, device.family)
-    ] or [device for device in devices if wanted in f"{device.name} {device.platform}".lower()]
+    ] or [
+        device
+        for device in devices
+        if wanted in f"{device.name} {device.platform}".lower() or device.id.startswith(wanted)
+    ]
     if not chosen:
         known = ", ".join(f"{device.id} ({device.name})" for device in devices)
         raise NoDeviceError(f"no device matches {selector!r}; the devices are {known}")

@@ -126,6 +126,7 @@ def test_lawful_combiners_are_accepted(text, dtype):
         ("a - b", r"not commutative: f\(1, 2\) = -1, but f\(2, 1\) = 1"),
         ("a", "not commutative"),
         ("(a + b) / 2", r"not associative: f\(f\(.*\) = .*, but f\(.*, f\(.*\)\) = "),
+        ("min(a + b, 1000)", "not associative"),
         ("a * b * 0.5", "gives a float"),
     ],
 )

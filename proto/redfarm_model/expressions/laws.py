@@ -7,16 +7,20 @@ from itertools import product
 from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
 from redfarm_model.expressions.scalars import evaluate, in_type
-from redfarm_model.expressions.steps import Expression
+from redfarm_model.expressions.steps import Expression, Op
 
 _INTEGERS = (1, 2, 3, 0, -1, -2, 7, 100)
 _FLOATS = (1, 2, 3, 0, -1, -2, 0.25, 7.5)
+_MOST_CONSTANTS = 2
 
 
 def check_combiner(combiner: Expression) -> None:
     dtype = combiner.dtype
     chosen = (0, 1) if dtype is DType.BOOL else _FLOATS if dtype.is_float else _INTEGERS
-    samples = [in_type(sample, dtype) for sample in chosen]
+    # A constant is often where the behaviour changes, as in min(a + b, 100).
+    constants = [s.number for s in combiner.steps if (s.op, s.dtype) == (Op.CONSTANT, dtype)]
+    new = [constant for constant in dict.fromkeys(constants) if constant not in chosen]
+    samples = [in_type(sample, dtype) for sample in (*chosen, *new[:_MOST_CONSTANTS])]
 
     @cache
     def f(a: float, b: float) -> float:
