@@ -42,7 +42,9 @@ class Folder(Files):
                     yield path.relative_to(self._root).as_posix(), path.stat().st_mtime
 
     def mark_used(self, name: str) -> None:
-        os.utime(self._root / name)
+        # A process that runs as another user may be allowed to read the file, but not to touch it.
+        with suppress(PermissionError):
+            os.utime(self._root / name)
 
     def last_used(self, name: str) -> float:
         return (self._root / name).stat().st_mtime

@@ -96,6 +96,11 @@ def test_a_dead_address_fails(listening):
         redfarm.connect(address)
 
 
+def test_tls_to_a_farm_without_it_says_so(farm_address):
+    with pytest.raises(redfarm.AccessError, match="has no TLS"):
+        redfarm.connect(f"tls://{farm_address}")
+
+
 def test_a_url_is_not_an_address():
     with dead_address() as address, pytest.raises(redfarm.UnavailableError, match="HOST:PORT"):
         redfarm.connect(f"http://{address}")

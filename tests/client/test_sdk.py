@@ -158,6 +158,18 @@ def test_waiting_and_running_jobs_are_cancelled_and_the_device_goes_on(farm):
     assert after.result(timeout=60).verified
 
 
+def test_the_highest_priority_goes_first(embedded):
+    device = embedded.devices()[0]
+    running = embedded.submit(device=device, **ENDLESS)
+    small = {"kind": "add", "axes": 1, "inputs": {"x": X}, "device": device, "samples": 1}
+    jobs = [embedded.submit(priority=p, **small) for p in (-1, 0, 5, 0)]
+    running.cancel()
+    jobs[0].result(timeout=120)
+    assert sorted(jobs, key=lambda job: job.info().started) == [jobs[n] for n in (2, 1, 3, 0)]
+    with pytest.raises(redfarm.SpecError, match="from -100 to 100"):
+        embedded.submit(priority=101, **small)
+
+
 def test_a_job_that_runs_too_long_fails(embedded):
     with pytest.raises(redfarm.JobError) as failure:
         embedded.submit(timeout=0.2, **ENDLESS).result(timeout=60)

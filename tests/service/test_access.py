@@ -148,7 +148,8 @@ def test_clients_are_told_what_is_wrong_and_no_token_is_shown(secured, files):
 
 def test_the_command_line_reads_the_variables(secured, files):
     settings = {"REDFARM_SERVER": secured.address, "REDFARM_CA": str(files.ca)}
-    assert "needs a token" in one_line(cli("jobs", **settings), 3)
+    untrusting = settings | {"REDFARM_CA": str(files.other_ca)}
+    assert "no trusted authority" in one_line(cli("jobs", **untrusting), 3)
     assert "d@h" in cli("devices", REDFARM_TOKEN=f"{ADA}\r\n", **settings).stdout
 
 

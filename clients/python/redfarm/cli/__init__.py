@@ -1,6 +1,7 @@
 """The `redfarm` command. Each command imports what it needs, so that `--help` is quick."""
 
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -44,6 +45,8 @@ def _options(
 
 
 def main() -> None:
+    # Otherwise gRPC prints a line of its own at each failed handshake.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
