@@ -40,8 +40,9 @@ services:
     command: [serve]
     environment:
       <<: *farm
-      # Beyond the container's own loopback, or Docker could not publish it on the host's.
+      # Beyond the container's own loopback, or Docker could not publish them on the host's.
       REDFARM_HOST: 0.0.0.0
+      REDFARM_METRICS_HOST: 0.0.0.0
       REDFARM_INSECURE: "true"
       REDFARM_PORT: "50051"
       REDFARM_METRICS_PORT: "9464"

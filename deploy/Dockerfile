@@ -26,12 +26,10 @@ ENV UV_NO_CACHE=true UV_SYSTEM_CERTS=true UV_COMPILE_BYTECODE=true
 WORKDIR /src
 
 FROM installers AS conda
-COPY scripts/install_tools.py deploy/conda.lock ./
-RUN /opt/installers/bin/python -c 'import pathlib, tomllib, install_tools; \
-[install_tools.install_conda(pathlib.Path("/opt", name), specs) \
-for name, specs in tomllib.load(open("conda.lock", "rb")).items()]' \
+COPY scripts/install_tools.py deploy/install_conda.py deploy/conda.lock ./
+RUN /opt/installers/bin/python install_conda.py \
     && rm -rf /root/.cache /opt/*/include /opt/*/lib/*.a /opt/*/share/doc /opt/*/share/man \
-        /opt/pocl/bin/spirv-* /opt/pocl/lib/libSPIRV-Tools-*
+        /opt/pocl/bin/spirv-* /opt/pocl/lib/libSPIRV-Tools-* /opt/redis/bin/redis-benchmark
 
 FROM installers AS packages
 # The dependencies come first, so that a change to the source does not fetch them again.
@@ -51,11 +49,11 @@ ENTRYPOINT ["redis-server"]
 CMD ["/etc/redfarm/redis.conf"]
 
 FROM with-python AS front
-COPY --from=packages /opt/redfarm /opt/redfarm
-COPY --chown=10001:10001 deploy/front_health.py /opt/redfarm/
 USER 10001:10001
 ENTRYPOINT ["redfarm"]
 CMD ["serve"]
+COPY --chown=10001:10001 deploy/front_health.py /opt/redfarm/
+COPY --from=packages /opt/redfarm /opt/redfarm
 
 FROM with-python AS worker
 # A GPU's OpenCL driver, as apt packages.
@@ -67,8 +65,8 @@ RUN if [ -n "$DRIVER_PACKAGES" ]; then \
     fi \
     && mkdir -p /etc/OpenCL/vendors \
     && ln -s /opt/pocl/etc/OpenCL/vendors/pocl.icd /etc/OpenCL/vendors/
-COPY --from=conda /opt/pocl /opt/pocl
-COPY --from=packages /opt/redfarm /opt/redfarm
 USER 10001:10001
 ENTRYPOINT ["redfarm"]
 CMD ["worker"]
+COPY --from=conda /opt/pocl /opt/pocl
+COPY --from=packages /opt/redfarm /opt/redfarm

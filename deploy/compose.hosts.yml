@@ -5,6 +5,7 @@ x-shared: &shared
   # Passed on if they are set.
   AWS_ACCESS_KEY_ID:
   AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
   AWS_DEFAULT_REGION:
   AWS_ENDPOINT_URL:
 

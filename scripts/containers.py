@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shlex
+import signal
 import ssl
 import subprocess
 import time
@@ -125,11 +126,14 @@ class Container:
         process, self._process = self._process, None
         if process is None:
             return
-        process.terminate()
+        if process.poll() is None:
+            # Not to buildah itself, which would pass it on as SIGKILL.
+            os.kill(_service_under(process.pid), signal.SIGTERM)
         try:
             status = process.wait(seconds(self._service.get("stop_grace_period", "10s")))
         except subprocess.TimeoutExpired:
-            process.kill()
+            process.terminate()
+            process.wait()
             raise TrialError(f"{self.image} outlasted its stop grace period") from None
         if status:
             raise TrialError(f"{self.image} ended with status {status}")
@@ -139,6 +143,13 @@ class Container:
             self.stop()
         finally:
             output_of(*self._buildah, "rm", self._id)
+
+
+def _service_under(pid: int) -> int:
+    while Path(f"/proc/{pid}/exe").readlink().name == "buildah":
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        (pid,) = (int(child) for children in lists for child in children.read_text().split())
+    return pid
 
 
 def _mount(volume: Mapping[str, Any], root: str, volumes: Path) -> str:

@@ -22,6 +22,7 @@ from containers import Container, Images, Service, TrialError, output_of, privat
 ROOT = Path(__file__).resolve().parent.parent
 COMMANDS = Path(sys.executable).parent
 WORKERS = 2
+_FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read())"
 
 
 def main() -> None:
@@ -50,7 +51,7 @@ def read_services(overrides: Sequence[str]) -> dict[str, Service]:
 
 
 def try_farm(services: Mapping[str, Service], work: Path) -> None:
-    images = Images(work)
+    images, settings = Images(work), services["front"]["environment"]
     built = {name: images.build(name, service) for name, service in services.items()}
     with private_network() as network, tempfile.TemporaryDirectory(dir=work) as volumes:
 
@@ -67,7 +68,7 @@ def try_farm(services: Mapping[str, Service], work: Path) -> None:
             print("ok: each service stopped cleanly, within its grace period", flush=True)
 
         def redfarm(*arguments: str) -> list[Any]:
-            port = services["front"]["environment"]["REDFARM_PORT"]
+            port = settings["REDFARM_PORT"]
             command = [str(COMMANDS / "redfarm"), *arguments, f"--server=localhost:{port}"]
             lines = output_of(*network, *command, "--json").splitlines()
             return [json.loads(line) for line in lines]
@@ -81,6 +82,10 @@ def try_farm(services: Mapping[str, Service], work: Path) -> None:
             check(
                 any(Path(volumes, "locks").iterdir()), "the device's lock is in the shared folder"
             )
+            # Not 127.0.0.1, since Docker forwards a port to another address of the container.
+            url = f"http://127.0.0.2:{settings['REDFARM_METRICS_PORT']}/metrics"
+            metrics = output_of(*network, sys.executable, "-c", _FETCH, url)
+            check("redfarm_" in metrics, "the metrics can be published")
         with farm(workers=0):
             kept = [(listed["name"], listed["status"]) for listed in redfarm("jobs")]
             check(kept == [(job["name"], "succeeded")], "new containers still have the job")
