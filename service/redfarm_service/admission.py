@@ -44,7 +44,9 @@ class Admission:
         try:
             _check_texts(request_id=request_id, client=client)
             reduction = self._check(request, self.tensors.of(owner))
-            routes = choose_routes(self.registry.devices(), request.device, reduction)
+            # A worker that has only just fallen silent, as after an outage of Redis, may be back.
+            devices = self.registry.devices(silent=True)
+            routes = choose_routes(devices, request.device, reduction)
         except StoreError:
             raise
         except FarmError:
