@@ -62,14 +62,11 @@ class Queues:
             job_id, token, request, waited / 1000, routes, owner.decode(), attempts, worker
         )
 
-    def claim(self, route: str, worker: str, *, tuning: bool = True) -> Claim | None:
+    def claim(self, route: str, worker: str) -> Claim | None:
         """The route's next job, passing over the searches that are under way."""
         passed: list[str] = []
         while isinstance(taken := self.take([route], worker, passed), Step):
             passed.append(taken.job_id)
-        if taken and not tuning and taken.request.HasField("tune"):
-            self.release(taken)
-            return None
         return taken
 
     def renew(self, claim: Claim, phase: str) -> bool:
