@@ -75,7 +75,7 @@ def test_a_search_yields_to_jobs_and_stops_when_cancelled_or_out_of_time(start, 
         wait_for(lambda: not busy(farm))
         assert job.info().status == "cancelled"
 
-        with pytest.raises(redfarm.JobError, match=r"after 0\.1 s, in the tune phase") as late:
+        with pytest.raises(redfarm.JobError, match=r"after 0\.1 s, in the \w+ phase") as late:
             farm.submit(COLUMNS, tune=True, timeout=0.1).result(PATIENCE)
         assert late.value.reason == "timed_out"
         assert not farm.submit(COLUMNS).result(PATIENCE).tuned

@@ -3,11 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from redfarm_model.errors import SpecError
+from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.routing import NoDeviceError
 from redfarm_proto.v1.farm_pb2 import JobRef, ListDevicesRequest
 from redfarm_proto.v1.job_pb2 import Job
 from redfarm_worker.launch import assign_devices
+from redfarm_worker.presence import wait_for_redis
 from redfarm_worker.shutdown import drain_seconds
 from tests.support.farm import (
     ENDLESS,
@@ -53,6 +54,12 @@ def test_a_bad_drain_time_is_named(monkeypatch, text):
     monkeypatch.setenv("REDFARM_DRAIN_SECONDS", text)
     with pytest.raises(SpecError, match=f"REDFARM_DRAIN_SECONDS.*'{text}'"):
         drain_seconds()
+
+
+def test_a_wrong_password_is_not_waited_for(redis_server, database):
+    database.command("CONFIG", "SET", "requirepass", "right")
+    with pytest.raises(FarmError, match="password"):
+        wait_for_redis(f"{redis_server.url}?password=wrong")
 
 
 def test_a_worker_waits_for_redis_and_drains(redis_server, tmp_path, device_ids):

@@ -79,11 +79,13 @@ class Runner:
         *,
         cancelled: threading.Event | None = None,
         on_phase: Callable[[str], None] | None = None,
+        spent: float = 0.0,
     ) -> Outcome:
         """A job's fault is a Failure in the outcome, never an exception.
 
         `files` has the bytes of the spec's stored tensors, by digest. An output too large to
-        travel inline is written to `output_dir`, under its digest.
+        travel inline is written to `output_dir`, under its digest. `spent` seconds of the
+        job's time are already gone.
         """
         run = RunCommand(
             request=request,
@@ -95,7 +97,7 @@ class Runner:
         made, phase, reusable = Result(device=self.device), "start", False
         try:
             child, reply = self._hand_over(RunnerCommand(run=run), cancelled)
-            deadline = time.monotonic() + seconds
+            deadline = time.monotonic() + seconds - spent
             while reply.HasField("progress"):
                 phase = reply.progress.phase
                 made.MergeFrom(reply.progress.made)

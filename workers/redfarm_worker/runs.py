@@ -49,7 +49,7 @@ class Run:
         stored = None if self.request.ignore_tuned else self.winners.find(self.request)
         if stored is None:
             return self._run(self.request)
-        outcome, fault = self._tuned_or_default(self.request, stored)
+        outcome, fault = self._tuned_or_default(self.request, stored, 0.0)
         if fault:
             self.winners.drop(self.request)
         return outcome
@@ -63,10 +63,11 @@ class Run:
                 failure=Failure(reason=Failure.TIMED_OUT, message=message),
             )
         tuning = search.conclusion(state)
-        request = _within(self.request, seconds)
+        request = JobRequest()
+        request.CopyFrom(self.request)
         request.ClearField("tune")
         request.skip_verify = False
-        outcome = self._run_winner(request, tuning)
+        outcome = self._run_winner(request, tuning, seconds)
         result = outcome.result
         result.tuning.CopyFrom(tuning)
         result.timings.total_ms += seconds * 1e3
@@ -101,26 +102,26 @@ class Run:
             raise FarmError("a bug in redfarm stalled the search")
         return self.after_search(state, now())
 
-    def _run_winner(self, request: JobRequest, tuning: Tuning) -> Outcome:
+    def _run_winner(self, request: JobRequest, tuning: Tuning, spent: float) -> Outcome:
         winner = tuning.trials[tuning.winner]
         if winner.status not in (Candidate.MEASURED, Candidate.DROPPED):
-            return self._run(request)  # Nothing worked; the ordinary run says why.
-        outcome, fault = self._tuned_or_default(request, winner.schedule)
+            return self._run(request, spent)  # Nothing worked; the ordinary run says why.
+        outcome, fault = self._tuned_or_default(request, winner.schedule, spent)
         if fault:
             winner.status, winner.message = _SCHEDULE_FAULTS[fault.reason], fault.message
             tuning.winner = 0
         return outcome
 
     def _tuned_or_default(
-        self, request: JobRequest, schedule: Schedule
+        self, request: JobRequest, schedule: Schedule, spent: float
     ) -> tuple[Outcome, Failure | None]:
         """The failure is the tuned schedule's, if the default one then did better."""
         started = time.monotonic()
-        tuned = self._run(search.with_schedule(request, schedule))
+        tuned = self._run(search.with_schedule(request, schedule), spent)
         if tuned.failure.reason not in _SCHEDULE_FAULTS:
             tuned.result.tuned = True
             return tuned, None
-        default = self._run(_within(request, time.monotonic() - started))
+        default = self._run(request, spent + time.monotonic() - started)
         if default.cancelled or default.failure.reason in _SCHEDULE_FAULTS:
             return default, None
         default.result.kernel.plan.notes.append(
@@ -128,15 +129,12 @@ class Run:
         )
         return default, tuned.failure
 
-    def _run(self, request: JobRequest) -> Outcome:
+    def _run(self, request: JobRequest, spent: float = 0.0) -> Outcome:
         return self.runner.run(
-            request, self.files, self.output_dir, cancelled=self.cancelled, on_phase=self.on_phase
+            request,
+            self.files,
+            self.output_dir,
+            cancelled=self.cancelled,
+            on_phase=self.on_phase,
+            spent=spent,
         )
-
-
-def _within(request: JobRequest, spent: float) -> JobRequest:
-    """The request with what is left of its time."""
-    rest = JobRequest()
-    rest.CopyFrom(request)
-    rest.timeout_seconds = max(seconds_allowed(request) - spent, 1e-3)
-    return rest

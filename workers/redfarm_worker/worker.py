@@ -129,7 +129,8 @@ def _consume(app: Celery, station: Station) -> None:
         controller.start()
     finally:
         shutdown.begin(drain)
-        busy.acquire()
+        with busy:
+            pass
 
 
 class _PromptConsumer(Consumer):
