@@ -146,7 +146,7 @@ class Container:
 
 
 def _service_under(pid: int) -> int:
-    while Path(f"/proc/{pid}/exe").readlink().name == "buildah":
+    while Path(f"/proc/{pid}/cmdline").read_text().startswith("buildah"):
         lists = Path(f"/proc/{pid}/task").glob("*/children")
         (pid,) = (int(child) for children in lists for child in children.read_text().split())
     return pid
