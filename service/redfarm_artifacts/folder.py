@@ -3,11 +3,16 @@
 import errno
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from redfarm_artifacts.files import INCOMING, Files, temporary_name
+
+# This much of an upload stays in memory for its job.
+_CACHED_BYTES = 256 << 20
+_WRITE_BACK_BYTES = 16 << 20
 
 
 class Folder(Files):
@@ -75,9 +80,16 @@ class _Draft:
     def __init__(self, temporary: Path, final: Path) -> None:
         self._temporary, self._final = temporary, final
         self._file = temporary.open("wb")
+        self._written_back = 0
 
     def write(self, data: bytes) -> None:
         self._file.write(data)
+        end = self._file.tell()
+        if end - self._written_back >= _WRITE_BACK_BYTES and sys.platform == "linux":
+            # This starts the disk on the new pages, so that the sync at the end has little left,
+            # and frees those that it has finished, so that a huge tensor does not fill the cache.
+            os.posix_fadvise(self._file.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
+            self._written_back = end
 
     def publish(self) -> None:
         self._file.close()

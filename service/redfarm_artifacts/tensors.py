@@ -10,6 +10,7 @@ import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -21,6 +22,8 @@ from redfarm_proto.tensors import is_digest
 
 # A notice of removal that is older than this was left by a killed process.
 _NOTICE_SECONDS = 30.0
+# Hashing takes about as long as writing, so the two go side by side.
+_HASHERS = ThreadPoolExecutor(4)
 
 
 class UnknownTensorError(FarmError):
@@ -130,15 +133,18 @@ class Upload:
         self._received = 0
         # A broken call closes its upload while another thread may still be writing it.
         self._turn = threading.Lock()
+        self._closed = False
         self._draft = store.files.draft(store._name(digest), size)
 
     def write(self, data: bytes) -> None:
         self._received += len(data)
         if self._received > self._size:
             raise SpecError(f"the upload runs past its {self._size:,} bytes", "size_bytes")
-        self._hash.update(data)
+        hashing = _HASHERS.submit(self._hash.update, data)
         with self._turn:
-            self._draft.write(data)
+            if not self._closed:
+                self._draft.write(data)
+        hashing.result()
 
     def commit(self) -> None:
         if self._received != self._size:
@@ -150,10 +156,12 @@ class Upload:
         with suppress(FileNotFoundError):  # Whoever is removing an old copy must not take this one.
             self._store._use(self._digest)
         with self._turn:
-            self._draft.publish()
+            if not self._closed:
+                self._draft.publish()
 
     def close(self) -> None:
         with self._turn:
+            self._closed = True
             self._draft.discard()
 
 

@@ -117,7 +117,9 @@ async def _serve(settings: Settings) -> None:
     retention = Retention(database, tensors, *keep)
     tidy = partial(tensors.remove_leftovers, _HOUR + settings.limits.job_seconds)
     with watchers.listening(database), ExitStack() as stack:
-        metrics = _start_metrics(stack, database, settings)
+        metrics = settings.metrics_port is not None and stack.enter_context(
+            serve_metrics(database, settings.metrics_host, settings.metrics_port)
+        )
         await server.start()
         print(f"listening on {address}", flush=True)
         if metrics:
@@ -144,19 +146,6 @@ async def _repeat(tidy: Callable[[], object], seconds: float) -> None:
         except (OSError, StoreError) as error:
             log.warning("cannot tidy up: %s", error)
         await asyncio.sleep(seconds)
-
-
-def _start_metrics(stack: ExitStack, database: Database, settings: Settings) -> str | None:
-    host, port = settings.metrics_host, settings.metrics_port
-    if port is None:
-        return None
-    try:
-        return stack.enter_context(serve_metrics(database, host, port))
-    except OSError as error:
-        raise FarmError(
-            f"cannot serve metrics on {host}:{port}: {error.strerror}; "
-            "choose another --metrics-port or --metrics-host"
-        ) from None
 
 
 def _bind(server: aio.Server, host: str, port: int, tls: ServerCredentials | None) -> str:

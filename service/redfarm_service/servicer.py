@@ -117,12 +117,16 @@ class FarmService(FarmServicer):
                     "size_bytes",
                 )
             upload = self._tensors.of(owner).receive(tensor.digest, tensor.size_bytes)
+            # Each message is hashed and written while the next one arrives.
+            writing = self._transfers.run(upload.write, first.data)
             try:
-                await self._transfers.run(upload.write, first.data)
                 async for message in messages:
-                    await self._transfers.run(upload.write, message.data)
+                    await writing
+                    writing = self._transfers.run(upload.write, message.data)
+                await writing
                 await self._transfers.run(upload.commit)
             finally:
+                writing.cancel()
                 await asyncio.shield(self._transfers.run(upload.close))
             return tensor
 

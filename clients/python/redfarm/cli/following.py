@@ -51,6 +51,6 @@ def _changes(lists: Iterator[list[Item]]) -> Iterator[Item]:
         yield from (item for item in items if before.get(item.id) != item)
         for gone in before.keys() - now.keys():
             last: Any = before[gone]
-            if isinstance(last, Device):
+            if hasattr(last, "out_of_service"):  # A job leaves only the list, which is no news.
                 yield replace(last, busy=False, out_of_service="its worker has left")
         before = now
