@@ -13,6 +13,8 @@ from tests.support.tools import RUNTIMES
 
 X = np.random.default_rng(5).integers(-99, 99, (384, 256), np.int32)
 COLUMNS = {"kind": "add", "axes": 0, "inputs": {"x": X}}
+# With its binaries cached, a search of COLUMNS can run out of candidates within a second.
+LARGE = {"kind": "add", "axes": 0, "dtype": "i32", "shape": [4096, 4096]}
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +68,7 @@ def test_workers_share_a_search_and_its_winner_outlives_the_farm(start, tmp_path
 
 def test_a_search_yields_to_jobs_and_stops_when_cancelled_or_out_of_time(start, tmp_path):
     with start(tmp_path) as (_, farm):
-        job = farm.submit(COLUMNS, tune=300)
+        job = farm.submit(LARGE, tune=300)
         wait_for(lambda: len(busy(farm)) == 2)
         for device in farm.devices():
             assert farm.submit(COLUMNS, device=device).result(PATIENCE).verified
@@ -76,9 +78,9 @@ def test_a_search_yields_to_jobs_and_stops_when_cancelled_or_out_of_time(start, 
         assert job.info().status == "cancelled"
 
         with pytest.raises(redfarm.JobError, match=r"after 0\.1 s, in the \w+ phase") as late:
-            farm.submit(COLUMNS, tune=True, timeout=0.1).result(PATIENCE)
+            farm.submit(LARGE, tune=True, timeout=0.1).result(PATIENCE)
         assert late.value.reason == "timed_out"
-        assert not farm.submit(COLUMNS).result(PATIENCE).tuned
+        assert not farm.submit(LARGE, samples=1, verify=False).result(PATIENCE).tuned
 
 
 def test_a_search_outlives_a_killed_worker_and_a_killed_redis(start, tmp_path):
