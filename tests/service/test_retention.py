@@ -61,4 +61,4 @@ def test_old_jobs_go_with_their_retry_keys_and_leave_nothing(database, tmp_path)
     with pytest.raises(UnknownJobError):
         jobs.get(running.job_id)
     names = {name.decode().removeprefix("redfarm:") for name in database.client.keys("*")}
-    assert names == {"format", "count", "metrics", "busy"}
+    assert names == {"format", "count", "counts", "metrics", "busy"}

@@ -20,7 +20,8 @@ local number, now = redis.call('INCR', key('count')), clock()
 redis.call('HSET', key('job', id), 'state', 'QUEUED', 'number', number, 'attempts', 0,
   'submitted', now, 'retry_key', retry_key, 'client', client, 'routes', routes, 'list', list,
   unpack(ARGV, 7))
-redis.call('ZADD', key('jobs', list), number, id)
+-- Counted apart for each owner, since page tokens show this number.
+redis.call('ZADD', key('jobs', list), redis.call('HINCRBY', key('counts'), list, 1), id)
 if retry_key ~= '' then redis.call('HSET', key('retries'), retry_key, id) end
 need_tensors(id, 'inputs', 1)
 enqueue(id)
