@@ -1,7 +1,6 @@
 """From a spec's fields to a Reduction: the defaults, and refusing what has no meaning."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
@@ -9,17 +8,15 @@ from math import prod
 from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
 from redfarm_model.expressions.laws import check_combiner
-from redfarm_model.expressions.steps import ARITIES
-from redfarm_model.expressions.syntax import NAMED_CONSTANTS, parse
+from redfarm_model.expressions.syntax import parse
 from redfarm_model.expressions.typed import natural_type, type_expression
+from redfarm_model.inputs import check_inputs
 from redfarm_model.kinds import Kind, resolve_kind, tests_truth
 from redfarm_model.limits import DEFAULT_LIMITS, Limits
 from redfarm_model.names import format_shape
 from redfarm_model.portable import check_portable
-from redfarm_model.reduction import AccForm, Determinism, Reduction, TensorType, Ties
+from redfarm_model.reduction import AccForm, Determinism, NanRule, Reduction, TensorType, Ties
 from redfarm_model.scope import Threads
-
-MOST_INPUTS = 4
 
 
 def define_reduction(
@@ -30,6 +27,7 @@ def define_reduction(
     *,
     keepdims: bool = False,
     acc: AccForm = AccForm.NONE,
+    acc_index: AccForm = AccForm.NONE,
     acc_dtype: DType | None = None,
     out_dtype: DType | None = None,
     threads: Threads | None = None,
@@ -37,6 +35,7 @@ def define_reduction(
     map_text: str = "",
     combine_text: str = "",
     ties: Ties | None = None,
+    nan: NanRule | None = None,
     ddof: float | None = None,
     determinism: Determinism = Determinism.RUN,
     limits: Limits = DEFAULT_LIMITS,
@@ -81,71 +80,66 @@ def define_reduction(
         out_dtype=out_dtype or (DType.I64 if resolved.finds_index else result),
         keepdims=keepdims,
         acc=acc,
+        acc_index=acc_index,
         threads=threads,
         map=mapping,
         combine=combiner,
         value_dtype=result if resolved.finds_index else None,
         determinism=determinism,
     )
-    _check_inputs(reduction)
+    check_inputs(reduction)
+    _check_acc(reduction)
     _check_kind(reduction)
     _check_sizes(reduction, limits)
     if determinism is Determinism.PORTABLE:
         check_portable(reduction)
-    return _with_options(reduction, ties, ddof)
+    return _with_options(reduction, ties, nan, ddof)
 
 
-def _check_inputs(reduction: Reduction) -> None:
-    if len(reduction.inputs) > MOST_INPUTS:
-        names = ", ".join(tensor.name for tensor in reduction.inputs)
-        raise SpecError(f"a map takes at most {MOST_INPUTS} inputs, not {names}", "inputs")
-    for tensor in reduction.inputs:
-        name, field = tensor.name, f"inputs.{tensor.name}"
-        if name != "x" and not reduction.map:
-            raise SpecError(f"unknown input {name[:100]!r}; without a map there is only 'x'", field)
-        if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", name):
-            rule = "a lower-case letter, then up to 31 letters, digits or '_'"
-            raise SpecError(f"{name[:100]!r} cannot name an input; use {rule}", field)
-        if name in ("acc", *ARITIES, *NAMED_CONSTANTS):
-            raise SpecError(f"'{name}' is reserved; give the input another name", field)
-        sizes = zip(reversed(tensor.shape), reversed(reduction.shape), strict=False)
-        if len(tensor.shape) > len(reduction.shape) or any(n not in (1, m) for n, m in sizes):
-            raise SpecError(
-                f"input '{name}' ({format_shape(tensor.shape)}) does not broadcast to the shape "
-                f"{format_shape(reduction.shape)}",
-                field,
-            )
+def _check_acc(reduction: Reduction) -> None:
+    kind, parts = reduction.kind, len(reduction.accs)
+    if kind.is_statistic and parts:
+        raise SpecError(f"acc does not go with kind '{kind}'; leave it out", "acc")
+    if kind.finds_index and parts == 1:
+        raise SpecError(f"{kind}'s acc is a pair, such as acc: {{value: 0, index: -1}}", "acc")
+    if not kind.finds_index and reduction.acc_index is not AccForm.NONE:
+        message = f"acc's index goes with argmin and argmax, not '{kind}'; give the value alone"
+        raise SpecError(message, "acc")
 
 
 def _check_kind(reduction: Reduction) -> None:
     kind, count, stored = reduction.kind, reduction.reduced_count, reduction.out_dtype
-    if kind.finds_index or kind.is_statistic:
-        if reduction.acc is not AccForm.NONE:
-            raise SpecError(f"acc does not go with kind '{kind}'; leave it out", "acc")
-        if reduction.threads:
-            scope = reduction.threads.scope
-            raise SpecError(f"kind '{kind}' needs the tensor scope, not '{scope}'", "scope")
+    if (kind.finds_index or kind.is_statistic) and reduction.threads:
+        scope = reduction.threads.scope
+        raise SpecError(f"kind '{kind}' needs the tensor scope, not '{scope}'", "scope")
     if kind is Kind.COMBINE and not count and reduction.acc is AccForm.NONE:
         raise SpecError("combine has no identity, so an empty axis needs acc", "shape")
     if not kind.finds_index:
         _check_conversion(reduction.acc_dtype, stored, "out_dtype")
-    elif not count:
-        raise SpecError(f"{kind} of an empty axis has no answer", "shape")
-    elif not stored.is_integer or count - 1 not in stored.integer_range:
+    elif not count and reduction.acc is AccForm.NONE:
+        raise SpecError(f"{kind} of an empty axis has no answer without acc", "shape")
+    elif not stored.is_integer or max(count - 1, 0) not in stored.integer_range:
         raise SpecError(
-            f"out_dtype {stored} cannot hold the index {count - 1}; use i64", "out_dtype"
+            f"out_dtype {stored} cannot hold the index {max(count - 1, 0)}; use i64", "out_dtype"
         )
 
 
-def _with_options(reduction: Reduction, ties: Ties | None, ddof: float | None) -> Reduction:
+def _with_options(
+    reduction: Reduction, ties: Ties | None, nan: NanRule | None, ddof: float | None
+) -> Reduction:
     kind = reduction.kind
     if ties and not kind.finds_index:
         raise SpecError(f"ties goes with argmin and argmax, not '{kind}'", "ties")
+    if nan and not (kind.finds_index or kind in (Kind.MINIMUMF, Kind.MAXIMUMF)):
+        raise SpecError(f"nan goes with argmin, argmax, minimumf and maximumf, not '{kind}'", "nan")
+    if nan is NanRule.REFUSED and reduction.out_dtype is DType.BOOL:
+        raise SpecError("nan: refused needs an out_dtype that can hold NaN, not bool", "nan")
     if ddof is not None and kind not in (Kind.VAR, Kind.STD):
         raise SpecError(f"ddof goes with var and std, not '{kind}'", "ddof")
     if ddof is not None and not (math.isfinite(ddof) and abs(ddof) < 1 << 59):
         raise SpecError(f"ddof must be a count such as 0 or 1, not {ddof}", "ddof")
-    return replace(reduction, ties=ties or Ties.FIRST, ddof=ddof or 0)
+    rule = nan if nan and reduction.acc_dtype.is_float else NanRule.WINS
+    return replace(reduction, ties=ties or Ties.FIRST, nan=rule, ddof=ddof or 0)
 
 
 def _check_sizes(reduction: Reduction, limits: Limits) -> None:

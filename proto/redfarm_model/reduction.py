@@ -9,11 +9,12 @@ from redfarm_model.expressions.steps import Expression
 from redfarm_model.kinds import Kind
 from redfarm_model.scope import Threads
 
-OUTPUT = "output"
+OUTPUT, VALUE = "output", "value"
+ACC, ACC_INDEX = "acc", "acc_index"
 
 
 class AccForm(StrEnum):
-    """Whether a starting value is folded in. Its elements have the type `acc_dtype`."""
+    """Whether a starting value is given, and whether each output has its own."""
 
     NONE = "none"
     SCALAR = "scalar"
@@ -23,6 +24,11 @@ class AccForm(StrEnum):
 class Ties(StrEnum):
     FIRST = "first"
     LAST = "last"
+
+
+class NanRule(StrEnum):
+    WINS = "wins"
+    REFUSED = "refused"
 
 
 class Determinism(StrEnum):
@@ -35,6 +41,8 @@ class TensorType:
     name: str
     dtype: DType
     shape: tuple[int, ...]
+    dims: tuple[int, ...] | None = None
+    """The reduction's axis along which each dimension runs. None: the last axes, as in NumPy."""
 
     @property
     def count(self) -> int:
@@ -71,6 +79,9 @@ class Reduction:
     ties: Ties = Ties.FIRST
     ddof: float = 0
     determinism: Determinism = Determinism.RUN
+    acc_index: AccForm = AccForm.NONE
+    """With `acc`, argmin's and argmax's initial pair: an element before all the others."""
+    nan: NanRule = NanRule.WINS
 
     @property
     def grouped(self) -> "Reduction":
@@ -98,10 +109,20 @@ class Reduction:
         """The result first, then any extras."""
         types = {OUTPUT: self.out_dtype}
         if self.value_dtype:
-            types["value"] = self.value_dtype
+            types[VALUE] = self.value_dtype
         if self.kind in (Kind.VAR, Kind.STD):
             types["mean"] = self.out_dtype
         return tuple(TensorType(name, dtype, self.output_shape) for name, dtype in types.items())
+
+    @property
+    def accs(self) -> tuple[TensorType, ...]:
+        """The starting values that are given: `acc`, then an initial pair's index."""
+        parts = ((ACC, self.acc_dtype, self.acc), (ACC_INDEX, self.out_dtype, self.acc_index))
+        return tuple(
+            TensorType(name, dtype, self.output_shape if form is AccForm.ARRAY else ())
+            for name, dtype, form in parts
+            if form is not AccForm.NONE
+        )
 
     @property
     def read_inputs(self) -> tuple[TensorType, ...]:

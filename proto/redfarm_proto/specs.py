@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from redfarm_model.definition import define_reduction
 from redfarm_model.dtypes import DType, parse_dtype
 from redfarm_model.errors import SpecError, unknown_name
+from redfarm_model.inputs import define_input
 from redfarm_model.layout import LAYOUT_FIELDS, layout_from_fields
 from redfarm_model.limits import DEFAULT_LIMITS, Limits
 from redfarm_model.names import format_shape, parse_choice
-from redfarm_model.reduction import AccForm, Determinism, Reduction, TensorType, Ties
+from redfarm_model.reduction import AccForm, Determinism, NanRule, Reduction, Ties
 from redfarm_model.schedule import Rung, Schedule, Staging
 from redfarm_model.scope import Cluster, Scope, Threads, define_threads
 from redfarm_model.view import check_schedule
@@ -26,8 +27,8 @@ def read_spec(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> tuple[Red
     schedule = read_schedule(spec.schedule)
     check_schedule(reduction, schedule)
     _check_inputs(spec, reduction)
-    if spec.HasField("acc"):
-        _check_tensor(spec.acc, "acc", reduction.acc_dtype, [reduction.output_shape, ()])
+    for acc in reduction.accs:
+        _check_tensor(getattr(spec, acc.name), acc.name, acc.dtype, [reduction.output_shape, ()])
     if spec.HasField("expect"):
         _check_expectation(spec.expect, reduction)
     return reduction, schedule
@@ -39,21 +40,23 @@ def read_reduction(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> Redu
         raise SpecError("the spec has no 'dtype'", "dtype")
     dtype = parse_dtype(spec.dtype)
     inputs = [
-        TensorType(
+        define_input(
             name,
             parse_dtype(given.dtype, f"inputs.{name}") if given.dtype else dtype,
-            tuple(given.shape.values if given.HasField("shape") else spec.shape),
+            spec.shape,
+            given.shape.values if given.HasField("shape") else None,
+            given.dims.values if given.HasField("dims") else None,
         )
         for name, given in spec.inputs.items()
     ]
-    given_acc = AccForm.ARRAY if spec.acc.shape else AccForm.SCALAR
     return define_reduction(
         spec.kind,
         dtype,
         spec.shape,
         spec.axes.values if spec.HasField("axes") else None,
         keepdims=spec.keepdims,
-        acc=given_acc if spec.HasField("acc") else AccForm.NONE,
+        acc=_form(spec.acc) if spec.HasField("acc") else AccForm.NONE,
+        acc_index=_form(spec.acc_index) if spec.HasField("acc_index") else AccForm.NONE,
         acc_dtype=parse_dtype(spec.acc_dtype, "acc_dtype") if spec.acc_dtype else None,
         out_dtype=parse_dtype(spec.out_dtype, "out_dtype") if spec.out_dtype else None,
         threads=_read_threads(spec),
@@ -61,6 +64,7 @@ def read_reduction(spec: spec_pb2.Spec, limits: Limits = DEFAULT_LIMITS) -> Redu
         map_text=spec.map,
         combine_text=spec.combine,
         ties=parse_choice(Ties, spec.ties, "ties") if spec.ties else None,
+        nan=parse_choice(NanRule, spec.nan, "nan") if spec.nan else None,
         ddof=spec.ddof if spec.HasField("ddof") else None,
         determinism=parse_choice(Determinism, spec.determinism or Determinism.RUN, "determinism"),
         limits=limits,
@@ -78,6 +82,10 @@ def read_schedule(message: spec_pb2.Schedule) -> Schedule:
         staging=parse_choice(Staging, message.staging, "staging") if message.staging else None,
         lanes=parse_choice(Rung, message.lanes or Rung.BUILTIN, "lanes"),
     )
+
+
+def _form(acc: spec_pb2.Tensor) -> AccForm:
+    return AccForm.ARRAY if acc.shape else AccForm.SCALAR
 
 
 def _read_threads(spec: spec_pb2.Spec) -> Threads | None:
@@ -102,7 +110,13 @@ def _check_inputs(spec: spec_pb2.Spec, reduction: Reduction) -> None:
 
 
 def _check_expectation(expect: spec_pb2.Expectation, reduction: Reduction) -> None:
-    _check_tensor(expect.output, "expect", reduction.out_dtype, [reduction.output_shape, ()])
+    shapes = [reduction.output_shape, ()]
+    if expect.HasField("value"):
+        if not reduction.value_dtype:
+            raise SpecError("expect's value goes with argmin and argmax", "expect")
+        _check_tensor(expect.value, "expect.value", reduction.value_dtype, shapes)
+    if expect.HasField("output") or not expect.HasField("value"):
+        _check_tensor(expect.output, "expect", reduction.out_dtype, shapes)
     for field in ("rtol", "atol"):
         if not getattr(expect, field) >= 0:
             raise SpecError(f"{field} must be 0 or more, not {getattr(expect, field)}", field)

@@ -24,7 +24,13 @@ def nbytes_of(tensor: Tensor) -> int:
     return prod(tensor.shape) * parse_dtype(tensor.dtype).itemsize
 
 
+def tensors_by_field(spec: Spec) -> dict[str, Tensor]:
+    """Every place where a spec may hold a tensor. An absent one is empty."""
+    inputs = {f"inputs.{name}": given.tensor for name, given in spec.inputs.items()}
+    expected = {"expect": spec.expect.output, "expect.value": spec.expect.value}
+    return inputs | {"acc": spec.acc, "acc_index": spec.acc_index} | expected
+
+
 def stored_tensors(spec: Spec) -> list[Tensor]:
     """The spec's tensors whose bytes travel by digest."""
-    inputs = [given.tensor for given in spec.inputs.values()]
-    return [tensor for tensor in (*inputs, spec.acc, spec.expect.output) if tensor.digest]
+    return [tensor for tensor in tensors_by_field(spec).values() if tensor.digest]

@@ -7,14 +7,14 @@ from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 
-from redfarm_model.reduction import AccForm
+from redfarm_model.reduction import ACC, AccForm
 from redfarm_proto.arrays import array_from
 from redfarm_proto.specs import read_spec
 from redfarm_proto.v1.job_pb2 import JobRequest
 from redfarm_proto.v1.runner_pb2 import Trial, Trials
 from redfarm_runner.describe import describe_devices
 from redfarm_runner.device import OpenDevice, open_device
-from redfarm_runner.executable import ACC, Executable
+from redfarm_runner.executable import Executable
 from redfarm_runner.failures import JobFailedError
 from redfarm_runner.generate import generate
 from redfarm_runner.job import run_job

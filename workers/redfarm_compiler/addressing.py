@@ -1,10 +1,11 @@
 """From a view's indices to a number that only some of the shape's axes count towards.
 
-That is the offset in an input that broadcasts, and argmax's index over the reduced axes.
+That is the offset in an input that broadcasts or is permuted, and argmax's index over the
+reduced axes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import prod
 
@@ -24,6 +25,9 @@ class Segment:
     def top(self) -> int:
         return self.step * self.size
 
+    def goes_on_as(self, outer: "Segment") -> bool:
+        return (self.top, self.stride * self.size) == (outer.step, outer.stride)
+
 
 @dataclass(frozen=True)
 class Digit:
@@ -35,25 +39,25 @@ class Digit:
     stride: int
 
 
-def segments_of(shape: Sequence[int], counts: Sequence[bool]) -> list[Segment]:
-    """From the innermost outwards."""
+def segments_of(shape: Sequence[int], axes: Sequence[int]) -> list[Segment]:
+    """For a number that is row-major over `axes`, in their order. From the innermost outwards."""
+    strides = {axis: prod(shape[a] or 1 for a in axes[at + 1 :]) for at, axis in enumerate(axes)}
     segments: list[Segment] = []
-    stride = 1
-    for axis in reversed(range(len(shape))):
-        step, size = prod(shape[axis + 1 :]), shape[axis]
-        if not counts[axis] or size <= 1:
-            continue
-        if segments and segments[-1].top == step:
-            inner = segments.pop()
-            segments.append(Segment(inner.step, inner.size * size, inner.stride))
+    for axis in sorted((axis for axis in axes if shape[axis] > 1), reverse=True):
+        segment = Segment(prod(shape[axis + 1 :]), shape[axis], strides[axis])
+        if segments and segments[-1].goes_on_as(segment):
+            segments[-1] = replace(segments[-1], size=segments[-1].size * segment.size)
         else:
-            segments.append(Segment(step, size, stride))
-        stride *= size
+            segments.append(segment)
     return segments
 
 
-def broadcast_segments(shape: Sequence[int], own: Sequence[int]) -> list[Segment]:
-    return segments_of(shape, [size > 1 for size in (1,) * (len(shape) - len(own)) + tuple(own)])
+def broadcast_segments(
+    shape: Sequence[int], own: Sequence[int], dims: Sequence[int] | None = None
+) -> list[Segment]:
+    """For an input of the shape `own`, which runs along `dims` or else along the last axes."""
+    along = range(len(shape) - len(own), len(shape)) if dims is None else dims
+    return segments_of(shape, [axis for axis, size in zip(along, own, strict=True) if size > 1])
 
 
 def flat_strides(reduction: Reduction, dims: Sequence[ViewDim]) -> list[int]:

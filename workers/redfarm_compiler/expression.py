@@ -47,6 +47,8 @@ def _apply(values: Values, step: Step, given: DType, terms: list[str]) -> str:
     op, dtype, operands = step.op, step.dtype, [operand(term) for term in terms]
     if op is Op.CAST:
         return values.convert(terms[0], given, dtype)
+    if op is Op.TRUNCATE:
+        return f"{_truncate_function(values, given, dtype)}({terms[0]})"
     if op in COMPARISONS:
         return values.truth(f" {op} ".join(operands))
     if op is Op.WHERE:
@@ -93,6 +95,19 @@ def _abs_function(values: Values, dtype: DType) -> str:
     return values.unit.function(
         kind, f"abs_{kind}", f"{kind} a", [f"return max(a, {negated});"], why
     )
+
+
+def _truncate_function(values: Values, source: DType, dtype: DType) -> str:
+    """Only values in range are converted, so no runtime's own saturation is relied on."""
+    real, kind, bounds = values.type(source), values.type(dtype), dtype.integer_range
+    low, past, zero = (values.constant(n, source) for n in (bounds.start, bounds.stop, 0))
+    too_large, most = values.mask(f"a >= {past}", source, dtype), values.constant(bounds[-1], dtype)
+    body = [
+        f"const {real} held = a < {past} ? fmax(a, {low}) : {zero};",
+        f"return {too_large} ? {most} : {values.cast('held', dtype)};",
+    ]
+    why = "Rounds towards zero and saturates. NaN gives 0."
+    return values.unit.function(kind, f"{real}_to_{kind}", f"{real} a", body, why)
 
 
 def _float(values: Values, op: Op, dtype: DType, terms: list[str]) -> str:

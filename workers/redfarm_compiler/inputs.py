@@ -91,7 +91,7 @@ class Inputs:
         return flat_strides(self.reduction.grouped, self.dims)
 
     def _segments(self, tensor: TensorType) -> list[Segment]:
-        return broadcast_segments(self.reduction.shape, tensor.shape)
+        return broadcast_segments(self.reduction.shape, tensor.shape, tensor.dims)
 
     def _load(
         self, frame: Frame, values: Values, tensor: TensorType, indices: Sequence[str]
@@ -115,7 +115,7 @@ class Inputs:
     def _index(self, values: Values, indices: Sequence[str], dtype: DType) -> str:
         """The position among the reduced elements, in row-major order."""
         shape = self.reduction.shape
-        segments = segments_of(shape, [axis in self.reduction.axes for axis in range(len(shape))])
+        segments = segments_of(shape, self.reduction.axes)
         digits = digits_of(segments, self.dims, self._strides)
         last = [d for d in digits or [] if d.dimension == len(self.dims) - 1]
         whole = all((d.count, d.stride) == (self.dims[-1].size, 1) for d in last)

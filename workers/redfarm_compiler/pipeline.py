@@ -19,7 +19,7 @@ from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
 from redfarm_model.portable import needs_subnormals
 from redfarm_model.program import Buffer, Launch, Program, Role
-from redfarm_model.reduction import AccForm, Reduction
+from redfarm_model.reduction import Reduction
 from redfarm_model.schedule import Schedule
 from redfarm_model.target import Target
 from redfarm_model.view import check_schedule, resolve_view
@@ -99,9 +99,7 @@ def _whole_buffers(inputs: Inputs) -> list[Buffer]:
     reduction = inputs.reduction
     whole = [tensor for tensor in reduction.read_inputs if tensor not in inputs.windowed]
     buffers = [Buffer(name_in_c(t), Role.INPUT, t.dtype, t.count, t.name) for t in whole]
-    if reduction.acc is not AccForm.NONE:
-        count = reduction.outputs[0].count if reduction.acc is AccForm.ARRAY else 1
-        buffers.append(Buffer("acc", Role.ACC, reduction.acc_dtype, count, "acc"))
+    buffers += [Buffer(t.name, Role.ACC, t.dtype, t.count, t.name) for t in reduction.accs]
     outputs = [Buffer(t.name, Role.OUTPUT, t.dtype, t.count, t.name) for t in reduction.outputs]
     return buffers + outputs
 

@@ -9,7 +9,7 @@ from redfarm_compiler.text import Lines
 from redfarm_model.dtypes import DType
 from redfarm_model.names import format_shape
 from redfarm_model.program import Buffer, Launch, Plan, Role, Stage
-from redfarm_model.reduction import AccForm, Determinism, Reduction, TensorType
+from redfarm_model.reduction import AccForm, Determinism, NanRule, Reduction, TensorType
 from redfarm_model.schedule import Schedule, Staging
 from redfarm_model.target import Target
 
@@ -63,6 +63,7 @@ def header(
     tiles = asdict(schedule.layout) if schedule.layout else {}
     layout = [f"{n}={list(v)}".replace(" ", "") for n, v in tiles.items() if _matters(n, tiles)]
     options_given = [f"ties {reduction.ties}"] * reduction.kind.finds_index
+    options_given += ["a NaN result refuses the input"] * (reduction.nan is NanRule.REFUSED)
     options_given += [f"ddof {reduction.ddof:g}"] * bool(reduction.ddof)
     options_given += ["portable bits"] * (reduction.determinism is Determinism.PORTABLE)
     what += f" ({', '.join(options_given)})" * bool(options_given)
@@ -103,7 +104,8 @@ def _matters(name: str, tiles: dict[str, tuple[int, ...]]) -> bool:
 
 
 def _tensor(tensor: TensorType) -> str:
-    return f"{tensor.name}: {tensor.dtype}[{'x'.join(map(str, tensor.shape))}]"
+    along = f" along axes {list(tensor.dims)}" if tensor.dims else ""
+    return f"{tensor.name}: {tensor.dtype}[{'x'.join(map(str, tensor.shape))}]{along}"
 
 
 def _device_stage(first: Kernel, second: Kernel) -> Stage:

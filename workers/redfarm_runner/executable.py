@@ -12,8 +12,6 @@ from redfarm_proto.arrays import Array
 from redfarm_runner.device import OpenDevice
 from redfarm_runner.memory import ALIGNMENT, aligned, aligned_empty
 
-ACC = "acc"
-
 
 class Executable:
     """Call `load`, then `launch` as often as wanted, then `read`."""
@@ -34,7 +32,7 @@ class Executable:
     def load(
         self, tensors: Mapping[str, Array], poison: int = 0xFF, beside: "Executable | None" = None
     ) -> None:
-        """Takes the inputs by name, and `acc`. Fills outputs and scratch with the byte `poison`.
+        """Takes the inputs and accs by name. Fills outputs and scratch with the byte `poison`.
 
         A CPU device reads aligned arrays in place, so leave them unchanged until the next load.
         `beside` has these tensors loaded already, and shares the buffers that fit.
@@ -46,7 +44,7 @@ class Executable:
             if beside and buffer in beside.program.buffers:
                 self._memory[buffer.name] = beside._memory[buffer.name]
             else:
-                host = _window(buffer, tensors[ACC if buffer.role is Role.ACC else buffer.tensor])
+                host = _window(buffer, tensors[buffer.tensor])
                 self._memory[buffer.name] = self._allocate(host, cl.mem_flags.READ_ONLY)
         self.poison(poison)
 

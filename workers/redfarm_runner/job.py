@@ -13,7 +13,7 @@ import pyopencl as cl
 import redfarm_compiler
 from redfarm_model.errors import SpecError
 from redfarm_model.program import Program
-from redfarm_model.reduction import OUTPUT, Reduction
+from redfarm_model.reduction import OUTPUT, VALUE, NanRule, Reduction
 from redfarm_model.schedule import Schedule
 from redfarm_model.target import Target
 from redfarm_proto.kernels import kernel_message
@@ -28,7 +28,7 @@ from redfarm_runner.noise import quartiles
 from redfarm_runner.tensors import array_of, input_arrays, output_tensor
 from redfarm_runner.timing import measure
 from redfarm_runner.verify.checks import Verifier
-from redfarm_runner.verify.expect import check_expectation
+from redfarm_runner.verify.expect import check_expectation, refuse_nan
 
 Lower = Callable[[Reduction, Schedule, Target], Program]
 Report = Callable[[str, Result], None]
@@ -88,12 +88,15 @@ class _Job:
         outputs = executable.read()
         if not request.skip_verify:
             verifier.check_unchanged(outputs)
-            self.result.verified = True
+        if reduction.nan is NanRule.REFUSED:
+            refuse_nan(outputs, verifier.reference, tensors)
+        self.result.verified = not request.skip_verify
         for name, output in outputs.items():
             self.result.outputs[name].CopyFrom(output_tensor(output, output_dir))
-        if spec.HasField("expect"):
-            wanted = array_of(spec.expect.output, self._files)
-            check_expectation(spec.expect, wanted, outputs[OUTPUT], verifier.reference, tensors)
+        for name, given in ((OUTPUT, spec.expect.output), (VALUE, spec.expect.value)):
+            if given.dtype:
+                wanted = array_of(given, self._files)
+                check_expectation(spec.expect, name, wanted, outputs, verifier.reference, tensors)
 
     def _measure(self, executable: Executable) -> None:
         device, request, timings = self._device, self._request, self.result.timings

@@ -9,15 +9,14 @@ from redfarm_proto.arrays import Array, array_from, bytes_of, dtype_of, inline_t
 from redfarm_proto.tensors import INLINE_BYTES, digest_of
 from redfarm_proto.v1.job_pb2 import Failure
 from redfarm_proto.v1.spec_pb2 import Input, Spec, Tensor
-from redfarm_runner.executable import ACC
 from redfarm_runner.failures import JobFailedError, partial_output
 from redfarm_runner.generate import generate
 from redfarm_runner.memory import mapped_tensor
 
 
 def input_arrays(spec: Spec, reduction: Reduction, files: Mapping[str, Path]) -> dict[str, Array]:
-    """The inputs by name, and `acc`."""
-    tensors = {ACC: array_of(spec.acc, files)} if spec.HasField("acc") else {}
+    """The inputs and the accs, by name."""
+    tensors = {acc.name: array_of(getattr(spec, acc.name), files) for acc in reduction.accs}
     for tensor in reduction.read_inputs:
         given = spec.inputs.get(tensor.name, Input())
         tensors[tensor.name] = (

@@ -1,7 +1,9 @@
 """The fields of a spec. Files and the SDK's keywords both go through this one table."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ class Field:
     read: Reader
     """Checks a value and returns its normal form."""
     path: str = ""
-    """Where that goes in the Spec message. Tensors have none: they wait for their types."""
+    """Where that goes in the Spec message. Tensors wait for their types; a budget never goes."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Input:
     seed: int = 0
     dtype: DType | None = None
     shape: tuple[int, ...] | None = None
+    dims: tuple[int, ...] | None = None
 
     @property
     def own_dtype(self) -> DType | None:
@@ -42,6 +45,14 @@ class Input:
     @property
     def own_shape(self) -> tuple[int, ...] | None:
         return self.source.shape if self.shape is None and self.source else self.shape
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The speed that a kernel must have. At least one of the two is set."""
+
+    max_ms: float | None = None
+    min_limit_fraction: float | None = None
 
 
 def _dtype(value: object, place: Place) -> DType:
@@ -91,7 +102,7 @@ _GENERATOR: dict[str, Reader] = {
     "generate": lambda value, place: text(value, place).lower(),
     "seed": lambda value, place: integer(value, place, range(1 << 64)),
 }
-_TYPE: dict[str, Reader] = {"dtype": _dtype, "shape": integers}
+_TYPE: dict[str, Reader] = {"dtype": _dtype, "shape": integers, "dims": integers}
 
 
 def _one_source(value: object, place: Place, readers: dict[str, Reader]) -> dict[str, Any]:
@@ -109,6 +120,33 @@ def _tensor(value: object, place: Place) -> Source:
     if not sources:
         raise place.error("give a number, a list, {values: ...} or {file: ...}")
     return sources[0]
+
+
+def _per_output(value: object, place: Place) -> Source | dict[str, Source]:
+    """One tensor, or the parts of the pair of argmin or argmax."""
+    parts = ("value", "index")
+    if not isinstance(value, Mapping) or not any(str(n).strip().lower() in parts for n in value):
+        return _tensor(value, place)
+    given = entries(value, place, parts, f"{place.field} field")
+    pair = {name: _tensor(entry, place.at(name)) for name, entry in given.items()}
+    return pair or _tensor({}, place)
+
+
+def _budget(value: object, place: Place) -> Budget:
+    bounds = {
+        "max_ms": (sys.float_info.max, "a number of milliseconds above 0"),
+        "min_limit_fraction": (1, "above 0 and at most 1, such as 0.8"),
+    }
+    fields = asdict(value) if isinstance(value, Budget) else value
+    given = entries(fields, place, bounds, "budget field")
+    if not given:
+        raise place.error("it is empty; give max_ms, min_limit_fraction or both")
+    numbers = {name: real(entry, place.at(name)) for name, entry in given.items()}
+    for name, number in numbers.items():
+        most, wanted = bounds[name]
+        if not 0 < number <= most:
+            raise place.at(name).expected(wanted, given[name])
+    return Budget(**numbers)
 
 
 def _input(value: object, place: Place) -> Input:
@@ -154,10 +192,11 @@ FIELDS = {
     "scope": Field(text, "scope"),
     "cluster": Field(_cluster, "cluster"),
     "inputs": Field(_inputs),
-    "acc": Field(_tensor),
+    "acc": Field(_per_output),
     "acc_dtype": Field(_dtype, "acc_dtype"),
     "out_dtype": Field(_dtype, "out_dtype"),
     "ties": Field(text, "ties"),
+    "nan": Field(text, "nan"),
     "ddof": Field(real, "ddof"),
     "determinism": Field(text, "determinism"),
     "layout": Field(_layout, "schedule.layout"),
@@ -167,10 +206,15 @@ FIELDS = {
     "split": Field(integer, "schedule.split"),
     "staging": Field(text, "schedule.staging"),
     "lanes": Field(text, "schedule.lanes"),
-    "expect": Field(_tensor),
+    "expect": Field(_per_output),
     "rtol": Field(real, "expect.rtol"),
     "atol": Field(real, "expect.atol"),
+    "budget": Field(_budget),
 }
+_JOB_OPTIONS = (
+    "device", "verify", "samples", "timeout", "tune", "use_tuned", "cold_cache", "priority",
+)  # fmt: skip
+_NOT_IN_SPEC = "give it to 'redfarm run', submit or reduce, not in the spec"
 _MISTAKEN_FIELDS = {
     **dict.fromkeys(("dim", "dims", "dimensions", "reduction_dims"), "did you mean 'axes'?"),
     **dict.fromkeys(("init", "initial"), "did you mean 'acc'?"),
@@ -179,9 +223,7 @@ _MISTAKEN_FIELDS = {
         ("x", *_SOURCES, *_GENERATOR),
         "data goes under inputs, as in inputs: {x: {generate: normal, seed: 1}}",
     ),
-    **dict.fromkeys(
-        ("device", "tune", "verify"), "give it to 'redfarm run', submit or reduce, not in the spec"
-    ),
+    **dict.fromkeys(_JOB_OPTIONS, _NOT_IN_SPEC),
     "<<": "YAML 1.2 has no merge key, so write the fields out",
 }
 """What people bring from other tools, where no field is spelled alike."""
@@ -190,10 +232,20 @@ _MISTAKEN_FIELDS = {
 def read_fields(given: Mapping[str, object], place: Place) -> dict[str, Any]:
     """The normal form of each field that is not None."""
     for name in given:
-        if hint := _MISTAKEN_FIELDS.get(str(name).strip().lower()):
+        if hint := _hint(str(name).strip().lower()):
             raise SpecError(f"unknown field {name!r}; {hint}", name)
     named = entries(given, place, FIELDS, "field")
     return {name: FIELDS[name].read(value, place.at(name)) for name, value in named.items()}
+
+
+def _hint(name: str) -> str:
+    """For a name that is nearer to something else than to any field."""
+    if name in FIELDS or name in _MISTAKEN_FIELDS:
+        return _MISTAKEN_FIELDS.get(name, "")
+    near = get_close_matches(name[:100], [*FIELDS, *_JOB_OPTIONS], n=1, cutoff=0.7)
+    if near and near[0] in _JOB_OPTIONS:
+        return f"did you mean '{near[0]}', an option of 'redfarm run', submit and reduce?"
+    return ""
 
 
 def message_fields(fields: Mapping[str, Any]) -> dict[str, Any]:

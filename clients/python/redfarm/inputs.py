@@ -8,6 +8,7 @@ from redfarm.data import fills
 from redfarm.fields import Input
 from redfarm.sources import Values
 from redfarm_model.dtypes import DType
+from redfarm_model.limits import DEFAULT_LIMITS
 from redfarm_proto.v1 import spec_pb2
 
 Shape = tuple[int, ...]
@@ -17,7 +18,7 @@ def implied_by(inputs: Mapping[str, Input]) -> dict[str, DType | Shape]:
     """For a spec that states neither: x's type, and the shape that the inputs broadcast to."""
     ordered = [inputs[name] for name in sorted(inputs, key=lambda name: name != "x")]
     dtypes = [dtype for entry in ordered if (dtype := entry.own_dtype)]
-    shapes = [shape for entry in ordered if (shape := entry.own_shape) is not None]
+    shapes = _aligned_shapes(ordered)
     implied: dict[str, DType | Shape] = {"shape": _broadcast(shapes)} if shapes else {}
     # Untyped values for x do not take the type of, say, a mask.
     if dtypes and ("x" not in inputs or inputs["x"].own_dtype):
@@ -32,11 +33,29 @@ def describe_inputs(fields: Mapping[str, Any], dtype: DType, shape: Shape) -> di
     for name, entry in inputs.items():
         own_dtype = entry.dtype or (dtype if name == "x" else _dtype(entry, dtype, fields))
         own_shape = _shape(entry, shape, alone=inputs.keys() == {"x"})
+        stated = own_shape != shape if entry.dims is None else entry.shape is not None
         messages[name] = spec_pb2.Input(
             dtype=own_dtype if own_dtype is not dtype else "",
-            shape=spec_pb2.Dims(values=own_shape) if own_shape != shape else None,
+            shape=spec_pb2.Dims(values=own_shape) if stated else None,
+            dims=None if entry.dims is None else spec_pb2.Dims(values=entry.dims),
         )
     return messages
+
+
+def _aligned_shapes(inputs: list[Input]) -> list[Shape]:
+    """The shapes that are known, with the sizes of an input that has `dims` put in their places."""
+    shapes = [(entry.own_shape, entry.dims) for entry in inputs]
+    ranks = [len(shape or ()) for shape, dims in shapes if dims is None]
+    ranks += [max(dim + 1, -dim) for _, dims in shapes for dim in dims or ()]
+    rank = min(max(ranks, default=0), DEFAULT_LIMITS.rank)
+    aligned = []
+    for shape, dims in shapes:
+        if shape is not None and dims is None:
+            aligned.append(shape)
+        elif shape is not None and dims is not None and len(shape) == len(dims):
+            sizes = {dim % rank: size for dim, size in zip(dims, shape, strict=True)}
+            aligned.append(tuple(sizes.get(axis, 1) for axis in range(rank)))
+    return aligned
 
 
 def _broadcast(shapes: list[Shape]) -> Shape:

@@ -5,17 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from redfarm.data import Data, fills, fit
-from redfarm.fields import Input, message_fields, read_fields
+from redfarm.fields import Budget, Input, message_fields, read_fields
 from redfarm.inputs import describe_inputs, implied_by
 from redfarm.scalars import Place
+from redfarm.sources import Source
 from redfarm_model.errors import SpecError
 from redfarm_model.names import format_shape
-from redfarm_model.reduction import Determinism, Reduction, Ties
+from redfarm_model.reduction import Determinism, NanRule, Reduction, TensorType, Ties
 from redfarm_proto.specs import read_reduction, read_spec
-from redfarm_proto.tensors import INLINE_BYTES
+from redfarm_proto.tensors import INLINE_BYTES, tensors_by_field
 from redfarm_proto.v1 import spec_pb2
 
 _ANY_DIGEST = "0" * 64
+_PAIRS = {
+    "acc": {"value": "acc", "index": "acc_index"},
+    "expect": {"value": "expect.value", "index": "expect"},
+}
+"""Where in the message each part of a pair goes."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,11 @@ class Spec:
         return self._checked.reduction.axes
 
     @property
+    def budget(self) -> Budget | None:
+        """Its `max_ms` and `min_limit_fraction`. It stays on the client, and no run reads it."""
+        return self._checked.fields.get("budget")
+
+    @property
     def origin(self) -> str:
         """`file:line` for a spec that was loaded, and otherwise empty."""
         return self._checked.origin
@@ -103,13 +114,20 @@ def summary(spec: Spec) -> str:
     fold = f"combine({reduction.combine.text})" if reduction.combine else spec.kind
     if reduction.map:
         what = reduction.map.text
-        details = [f"{t.name} is {format_shape(t.shape)} {t.dtype}" for t in reduction.inputs]
+        details = [_described(t) for t in reduction.inputs]
     else:
-        what, details = f"{format_shape(spec.shape)} {reduction.inputs[0].dtype}", []
+        what = f"{format_shape(spec.shape)} {reduction.inputs[0].dtype}"
+        details = [_described(t) for t in reduction.inputs if t.dims]
     details += ["the last tie wins"] * (reduction.ties is Ties.LAST)
+    details += ["NaN is refused"] * (reduction.nan is NanRule.REFUSED)
     details += [f"ddof {reduction.ddof:g}"] * bool(reduction.ddof)
     details += ["portable"] * (reduction.determinism is Determinism.PORTABLE)
     return "; ".join([f"{fold} of {what} over {over}", *details])
+
+
+def _described(tensor: TensorType) -> str:
+    along = f" along {list(tensor.dims)}" if tensor.dims else ""
+    return f"{tensor.name} is {format_shape(tensor.shape)} {tensor.dtype}{along}"
 
 
 def spec_of(checked: Checked) -> Spec:
@@ -131,9 +149,10 @@ def check(
     _check_complete(complete)
     described = describe_inputs(fields, complete["dtype"], complete["shape"])
     message = spec_pb2.Spec(**message_fields(complete), inputs=described)
-    if acc := fields.get("acc"):
+    per_output = _per_output(fields, place)
+    for field, (source, _) in per_output.items():
         # A scope that takes no array says so before the array's size is questioned.
-        message.acc.shape.extend(acc.shape)
+        _tensor_of(message, field).CopyFrom(spec_pb2.Tensor(shape=source.shape))
     reduction = read_reduction(message)
 
     types = {tensor.name: tensor for tensor in reduction.inputs}
@@ -145,19 +164,40 @@ def check(
         else:
             generator = spec_pb2.Generator(distribution=entry.generate, seed=entry.seed)
             message.inputs[name].generator.CopyFrom(generator)
-    for field, dtype in (("acc", reduction.acc_dtype), ("expect", reduction.out_dtype)):
-        if source := fields.get(field):
-            shape = reduction.output_shape if source.shape else ()
-            if not fills(source.shape, shape):
-                raise place.at(field).error(
-                    f"it has shape {format_shape(source.shape)}, but the output's is "
-                    f"{format_shape(shape)}; give that shape, or one number"
-                )
-            tensors[field] = fit(source, dtype, shape, place.at(field))
+    _check_pairs(fields, reduction, place)
+    dtypes = {"acc": reduction.acc_dtype, "expect.value": reduction.value_dtype}
+    for field, (source, where) in per_output.items():
+        shape = reduction.output_shape if source.shape else ()
+        if not fills(source.shape, shape):
+            raise where.error(
+                f"it has shape {format_shape(source.shape)}, but the output's is "
+                f"{format_shape(shape)}; give that shape, or one number"
+            )
+        tensors[field] = fit(source, dtypes.get(field) or reduction.out_dtype, shape, where)
     for field, data in tensors.items():
         outline = spec_pb2.Tensor(dtype=data.dtype, shape=data.shape, digest=_ANY_DIGEST)
         _tensor_of(message, field).CopyFrom(outline)
     return Checked(fields, read_spec(message)[0], message, tensors, origin)
+
+
+def _per_output(fields: Mapping[str, Any], place: Place) -> dict[str, tuple[Source, Place]]:
+    """The tensors of `acc` and `expect` by the message's field, with where each was written."""
+    found: dict[str, tuple[Source, Place]] = {}
+    for name, parts in _PAIRS.items():
+        if isinstance(given := fields.get(name), dict):
+            found |= {parts[part]: (given[part], place.at(name).at(part)) for part in given}
+        elif given:
+            found[name] = given, place.at(name)
+    return found
+
+
+def _check_pairs(fields: Mapping[str, Any], reduction: Reduction, place: Place) -> None:
+    for name in _PAIRS:
+        if isinstance(fields.get(name), dict) and not reduction.kind.finds_index:
+            raise place.at(name).error(
+                f"'value' and 'index' go with argmin and argmax, not '{reduction.kind}'; "
+                "give a number, a list, {values: ...} or {file: ...}"
+            )
 
 
 def _check_complete(fields: Mapping[str, Any]) -> None:
@@ -172,4 +212,4 @@ def _check_complete(fields: Mapping[str, Any]) -> None:
 def _tensor_of(message: spec_pb2.Spec, field: str) -> spec_pb2.Tensor:
     if field.startswith("inputs."):
         return message.inputs[field.removeprefix("inputs.")].tensor
-    return message.acc if field == "acc" else message.expect.output
+    return tensors_by_field(message)[field]

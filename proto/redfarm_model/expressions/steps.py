@@ -9,12 +9,14 @@ from redfarm_model.dtypes import DType
 class Op(StrEnum):
     """Both operands have one type, which is the result's but for comparisons.
 
-    Integers wrap. Floats are f32 or f64, and each step rounds.
+    Integers wrap. Floats are f32 or f64, and each step rounds. Only a cast gives a 16-bit float,
+    and only a cast takes one.
     """
 
     INPUT = "input"  # converted to the step's type
     CONSTANT = "constant"
     CAST = "cast"
+    TRUNCATE = "truncate"  # a float to an integer: towards zero, saturating; NaN gives 0
     NEGATE = "negate"
     INVERT = "~"  # of a bool, its opposite
     ADD = "+"

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import accumulate
 
+from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError, unknown_name
 from redfarm_model.expressions.steps import ARITIES, Op
 from redfarm_model.limits import Limits
@@ -15,6 +16,7 @@ from redfarm_model.limits import Limits
 POWER = "**"
 NAMED_CONSTANTS = {"inf": math.inf, "nan": math.nan, "true": True, "false": False}
 
+_FUNCTIONS: dict[str, int] = {op.value: n for op, n in ARITIES.items()} | dict.fromkeys(DType, 1)
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.USub: Op.NEGATE,
     ast.Invert: Op.INVERT,
@@ -51,6 +53,7 @@ class Node:
     column: int
     operands: tuple["Node", ...] = ()
     name: str = ""
+    """An input's, or the type of a cast."""
     number: float = 0
 
 
@@ -108,8 +111,8 @@ class _Reader:
         column = tree.col_offset + self.margin
         self.check_depth(depth, column)
 
-        def node(op: str, *operands: ast.expr) -> Node:
-            return Node(op, column, tuple(self.read(operand, depth + 1) for operand in operands))
+        def node(op: str, *operands: ast.expr, name: str = "") -> Node:
+            return Node(op, column, tuple(self.read(each, depth + 1) for each in operands), name)
 
         match tree:
             case ast.Constant(value=int() | float() as number):
@@ -130,14 +133,14 @@ class _Reader:
             case ast.Compare(ops=[op], comparators=[right]) if type(op) in _OPERATORS:
                 return node(_OPERATORS[type(op)], tree.left, right)
             case ast.Call(func=ast.Name(id=name), keywords=[]):
-                return node(self._function(name, len(tree.args), column), *tree.args)
+                self._check_call(name, len(tree.args), column)
+                return node(Op(name) if name in ARITIES else Op.CAST, *tree.args, name=name)
         hint = _HINTS.get(type(tree), "this is not part of the grammar")
         raise refusal(self.field, column, hint)
 
-    def _function(self, name: str, count: int, column: int) -> Op:
-        if name not in ARITIES:
-            raise refusal(self.field, column, str(unknown_name("function", name, ARITIES, "")))
-        if count != (arity := ARITIES[Op(name)]):
+    def _check_call(self, name: str, count: int, column: int) -> None:
+        if name not in _FUNCTIONS:
+            raise refusal(self.field, column, str(unknown_name("function", name, _FUNCTIONS, "")))
+        if count != (arity := _FUNCTIONS[name]):
             takes = f"{arity} argument{'s' * (arity > 1)}"
             raise refusal(self.field, column, f"{name} takes {takes}, not {count}")
-        return Op(name)

@@ -71,6 +71,8 @@ class _Typer:
         operands = [self.visit(operand) for operand in node.operands]
         if node.op == POWER:
             return self._power(node, *operands)
+        if node.op == Op.CAST:
+            return self._converted(node, operands[0], DType(node.name))
         if all(isinstance(operand, _Constant) for operand in operands):
             return self._folded(node, [o.number for o in operands if isinstance(o, _Constant)])
         op = Op(node.op)
@@ -94,6 +96,25 @@ class _Typer:
         if isinstance(value, _Constant):
             return self._add(Op.CONSTANT, dtype, text=repr(self._exactly(value, dtype)))
         return value if self.steps[value].dtype is dtype else self._add(Op.CAST, dtype, value)
+
+    def _converted(self, node: Node, value: _Value, dtype: DType) -> int:
+        """An explicit cast. Its result is widened as an input of that type would be."""
+        if isinstance(value, _Constant) and dtype.is_float:
+            value = self.cast(value, DType.F64 if dtype is DType.F64 else DType.F32)
+        elif isinstance(value, _Constant) and isinstance(value.number, int):
+            wrapped = _Constant(in_type(value.number, dtype), value.column)
+            return self.cast(wrapped, self._widened(dtype))
+        value = self.settled(value)
+        step = self.steps[value]
+        if self._field == "combine" and (dtype.is_float or step.dtype.is_float):
+            raise refusal(self._field, node.column, "a combiner may cast only between integers")
+        if step.op is Op.INPUT and self._inputs[step.text] is dtype:
+            return value
+        if step.dtype.is_float and dtype.is_integer:
+            value = self._add(Op.TRUNCATE, dtype, value)
+        elif dtype.is_half and not step.dtype.is_float:
+            value = self.cast(value, DType.F32)
+        return self.cast(self.cast(value, dtype), self._widened(dtype))
 
     def _add(self, op: Op, dtype: DType, *operands: int, text: str = "") -> int:
         step = Step(op, dtype, operands, text)

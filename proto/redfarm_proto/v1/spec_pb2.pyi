@@ -91,6 +91,7 @@ class Input(google.protobuf.message.Message):
     GENERATOR_FIELD_NUMBER: builtins.int
     DTYPE_FIELD_NUMBER: builtins.int
     SHAPE_FIELD_NUMBER: builtins.int
+    DIMS_FIELD_NUMBER: builtins.int
     dtype: builtins.str
     """Empty: the spec's dtype."""
     @property
@@ -99,7 +100,15 @@ class Input(google.protobuf.message.Message):
     def generator(self) -> global___Generator: ...
     @property
     def shape(self) -> global___Dims:
-        """It must broadcast to the spec's shape, as in NumPy. Absent: that shape."""
+        """It must broadcast to the spec's shape, as in NumPy. Absent: that shape, or with dims, the
+        sizes that they name.
+        """
+
+    @property
+    def dims(self) -> global___Dims:
+        """For each of the input's own dimensions, the dimension of the spec's shape that it runs along.
+        It is broadcast along the rest. Absent: the last ones, in order.
+        """
 
     def __init__(
         self,
@@ -108,9 +117,10 @@ class Input(google.protobuf.message.Message):
         generator: global___Generator | None = ...,
         dtype: builtins.str = ...,
         shape: global___Dims | None = ...,
+        dims: global___Dims | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["generator", b"generator", "shape", b"shape", "source", b"source", "tensor", b"tensor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["dtype", b"dtype", "generator", b"generator", "shape", b"shape", "source", b"source", "tensor", b"tensor"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["dims", b"dims", "generator", b"generator", "shape", b"shape", "source", b"source", "tensor", b"tensor"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["dims", b"dims", "dtype", b"dtype", "generator", b"generator", "shape", b"shape", "source", b"source", "tensor", b"tensor"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["tensor", "generator"] | None: ...
 
 global___Input = Input
@@ -216,6 +226,7 @@ class Expectation(google.protobuf.message.Message):
     OUTPUT_FIELD_NUMBER: builtins.int
     RTOL_FIELD_NUMBER: builtins.int
     ATOL_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
     rtol: builtins.float
     """With neither, float arithmetic is held to the verification bound."""
     atol: builtins.float
@@ -223,15 +234,22 @@ class Expectation(google.protobuf.message.Message):
     def output(self) -> global___Tensor:
         """Of the output's type, and of its shape or a scalar."""
 
+    @property
+    def value(self) -> global___Tensor:
+        """For argmin and argmax, beside or in place of output: the extra output "value". The tolerances
+        apply to it, and never to an index.
+        """
+
     def __init__(
         self,
         *,
         output: global___Tensor | None = ...,
         rtol: builtins.float | None = ...,
         atol: builtins.float | None = ...,
+        value: global___Tensor | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_atol", b"_atol", "_rtol", b"_rtol", "atol", b"atol", "output", b"output", "rtol", b"rtol"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_atol", b"_atol", "_rtol", b"_rtol", "atol", b"atol", "output", b"output", "rtol", b"rtol"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_atol", b"_atol", "_rtol", b"_rtol", "atol", b"atol", "output", b"output", "rtol", b"rtol", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_atol", b"_atol", "_rtol", b"_rtol", "atol", b"atol", "output", b"output", "rtol", b"rtol", "value", b"value"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_atol", b"_atol"]) -> typing.Literal["atol"] | None: ...
     @typing.overload
@@ -303,6 +321,8 @@ class Spec(google.protobuf.message.Message):
     TIES_FIELD_NUMBER: builtins.int
     DDOF_FIELD_NUMBER: builtins.int
     DETERMINISM_FIELD_NUMBER: builtins.int
+    ACC_INDEX_FIELD_NUMBER: builtins.int
+    NAN_FIELD_NUMBER: builtins.int
     name: builtins.str
     """For people; it never reaches a kernel, a key or a path."""
     kind: builtins.str
@@ -327,6 +347,10 @@ class Spec(google.protobuf.message.Message):
     """For var and std, as in NumPy."""
     determinism: builtins.str
     """run (the default): the same bits on one device and schedule. portable: on all of them."""
+    nan: builtins.str
+    """For argmin, argmax, minimumf and maximumf: wins (the default), or refused, with which a NaN
+    fails the job.
+    """
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
@@ -351,6 +375,12 @@ class Spec(google.protobuf.message.Message):
         else the thread count.
         """
 
+    @property
+    def acc_index(self) -> global___Tensor:
+        """With acc, the initial pair of argmin and argmax, which counts as an element before all the
+        others. Of the output's type, and of its shape or a scalar.
+        """
+
     def __init__(
         self,
         *,
@@ -373,9 +403,11 @@ class Spec(google.protobuf.message.Message):
         ties: builtins.str = ...,
         ddof: builtins.float | None = ...,
         determinism: builtins.str = ...,
+        acc_index: global___Tensor | None = ...,
+        nan: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_ddof", b"_ddof", "acc", b"acc", "axes", b"axes", "cluster", b"cluster", "ddof", b"ddof", "expect", b"expect", "schedule", b"schedule"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_ddof", b"_ddof", "acc", b"acc", "acc_dtype", b"acc_dtype", "axes", b"axes", "cluster", b"cluster", "combine", b"combine", "ddof", b"ddof", "determinism", b"determinism", "dtype", b"dtype", "expect", b"expect", "inputs", b"inputs", "keepdims", b"keepdims", "kind", b"kind", "map", b"map", "name", b"name", "out_dtype", b"out_dtype", "schedule", b"schedule", "scope", b"scope", "shape", b"shape", "ties", b"ties"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_ddof", b"_ddof", "acc", b"acc", "acc_index", b"acc_index", "axes", b"axes", "cluster", b"cluster", "ddof", b"ddof", "expect", b"expect", "schedule", b"schedule"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_ddof", b"_ddof", "acc", b"acc", "acc_dtype", b"acc_dtype", "acc_index", b"acc_index", "axes", b"axes", "cluster", b"cluster", "combine", b"combine", "ddof", b"ddof", "determinism", b"determinism", "dtype", b"dtype", "expect", b"expect", "inputs", b"inputs", "keepdims", b"keepdims", "kind", b"kind", "map", b"map", "name", b"name", "nan", b"nan", "out_dtype", b"out_dtype", "schedule", b"schedule", "scope", b"scope", "shape", b"shape", "ties", b"ties"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_ddof", b"_ddof"]) -> typing.Literal["ddof"] | None: ...
 
 global___Spec = Spec

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from redfarm_compiler.ends import Sink
 from redfarm_compiler.frame import Frame
 from redfarm_compiler.memory import Address, load, parameter, row_major, store
-from redfarm_compiler.operators.base import Element
+from redfarm_compiler.operators.base import Element, Final
 from redfarm_compiler.text import Lines, block, guarded, linear, operand, statement
 from redfarm_compiler.values import Values
-from redfarm_model.reduction import AccForm, Reduction
+from redfarm_model.dtypes import DType
+from redfarm_model.reduction import AccForm, Reduction, TensorType
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,7 @@ class Outputs:
     @property
     def parameters(self) -> dict[str, str]:
         reduction = self.reduction
-        acc = (
-            {} if reduction.acc is AccForm.NONE else {"acc": parameter("acc", reduction.acc_dtype)}
-        )
+        acc = {t.name: parameter(t.name, t.dtype) for t in reduction.accs}
         return acc | {t.name: parameter(t.name, t.dtype, written=True) for t in reduction.outputs}
 
     @property
@@ -32,6 +31,8 @@ class Outputs:
 
     def comment(self, frame: Frame) -> str:
         folding = "" if self.reduction.acc is AccForm.NONE else "fold in acc, and "
+        if self.reduction.acc_index is not AccForm.NONE:
+            folding = "fold in acc at index -1, which stands for acc_index, and "
         storing = "store from one replica" if frame.owners(across_subgroups=True) else "store"
         return f"Finish: {folding}{'store from every thread' if self.every_thread else storing}."
 
@@ -39,20 +40,32 @@ class Outputs:
         reduction, axes = self.reduction, frame.tiling.axes
         strides = row_major([a.size if self.every_thread or not a.reduced else 1 for a in axes])
         address = Address.of(frame, [f"i{axis.number}" for axis in axes], strides, "OUT_STRIDE")
-        lines = []
-        if reduction.acc is not AccForm.NONE:
-            dtype = reduction.acc_dtype
-            if reduction.acc is AccForm.ARRAY:
-                acc = load(values, "acc", dtype, address)
-            else:
-                acc = values.splat(values.scalar.decode("acc[0]", dtype), dtype)
-            lines.append(frame.operator.step(values, state, Element(acc)))
-        finals = frame.operator.finalise(values, state)
+        operator, lines = frame.operator, []
+        accs = [_load_acc(values, tensor, address) for tensor in reduction.accs]
+        if accs:
+            # An initial pair stands before every element.
+            index = values.constant(-1, operator.index_dtype) if operator.index_dtype else ""
+            lines.append(operator.step(values, state, Element(accs[0], index)))
+        finals = list(operator.finalise(values, state))
+        if reduction.acc_index is not AccForm.NONE:
+            finals[0] = _index_or_initial(values, finals[0], accs[1], reduction.out_dtype)
         stores = [
             store(values, t.name, address, values.stored(final.value, final.dtype, t.dtype))
             for t, final in zip(reduction.outputs, finals, strict=True)
         ]
         return lines + (_from_every_thread(frame, stores) if self.every_thread else stores)
+
+
+def _load_acc(values: Values, tensor: TensorType, address: Address) -> str:
+    if tensor.shape:
+        return load(values, tensor.name, tensor.dtype, address)
+    return values.splat(values.scalar.decode(f"{tensor.name}[0]", tensor.dtype), tensor.dtype)
+
+
+def _index_or_initial(values: Values, index: Final, initial: str, dtype: DType) -> Final:
+    is_initial = values.mask(f"{index.value} < 0", index.dtype, dtype)
+    found = values.convert(index.value, index.dtype, dtype)
+    return Final(f"{is_initial} ? {initial} : {found}", dtype)
 
 
 def _from_every_thread(frame: Frame, stores: Lines) -> Lines:

@@ -3,12 +3,15 @@
 import zlib
 from collections.abc import Mapping
 
-from redfarm_model.reduction import OUTPUT, AccForm
+import numpy as np
+
+from redfarm_model.reduction import ACC, ACC_INDEX, OUTPUT, AccForm
 from redfarm_proto.arrays import Array, bytes_of
 from redfarm_proto.v1.job_pb2 import Failure
 from redfarm_runner.cache import DiskCache, key_of
-from redfarm_runner.executable import ACC, Executable
+from redfarm_runner.executable import Executable
 from redfarm_runner.failures import JobFailedError
+from redfarm_runner.generate import random_bits
 from redfarm_runner.memory import aligned_empty
 from redfarm_runner.verify import probes
 from redfarm_runner.verify.answers import Exact, Expected, Judge, show
@@ -44,16 +47,16 @@ class Verifier:
         )
 
     def run_probes(self) -> None:
-        canvas, matrix = Canvas(self.reference), self.reference.matrix
-        tensors = dict(canvas.arrays)
-        if self._reduction.acc is not AccForm.NONE:
-            count = matrix.rows if self._reduction.acc is AccForm.ARRAY else 1
-            tensors[ACC] = aligned_empty((count,), self._reduction.acc_dtype)
+        canvas, random = Canvas(self.reference), np.random.default_rng(0)
+        accs = {t.name: aligned_empty((t.count,), t.dtype) for t in self._reduction.accs}
+        tensors = canvas.arrays | accs
         schedule = self._executable.program.plan.schedule
         for number, probe in enumerate(probes.probes_for(self.reference, schedule)):
             canvas.draw(probe)
             if ACC in tensors:
                 _repeat_into(tensors[ACC], probe.acc)
+            if (indices := tensors.get(ACC_INDEX)) is not None:
+                indices[...] = random_bits(random, self._reduction.out_dtype, indices.size)
             self._executable.load(tensors, _POISONS[number % 2])
             answers = self._answers(probe, canvas, tensors)
             self._check(answers, tensors, f"the probe '{probe.name}'")

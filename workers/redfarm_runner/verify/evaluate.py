@@ -8,7 +8,7 @@ from redfarm_model.dtypes import DType
 from redfarm_model.expressions.steps import Expression, Op, Step
 from redfarm_proto.arrays import Array, numpy_dtype
 from redfarm_runner.verify.span_steps import apply_to_spans, flushed, is_approximate
-from redfarm_runner.verify.spans import Span, Values, converted, span_of
+from redfarm_runner.verify.spans import Span, Values, converted, span_of, truncated
 from redfarm_runner.verify.steps import EXACT
 
 
@@ -58,6 +58,8 @@ class Evaluator:
             return self._constants[step]
         if step.op in (Op.INPUT, Op.CAST):
             return converted(operands[0] if operands else inputs[step.text], step.dtype)
+        if step.op is Op.TRUNCATE:
+            return truncated(operands[0], step.dtype)
         if is_approximate(step) or any(isinstance(operand, Span) for operand in operands):
             return apply_to_spans(step, *map(span_of, operands))
         return EXACT[step.op](*operands)

@@ -1,10 +1,11 @@
-"""Compares the output with the values that the spec expects."""
+"""Compares the output with what the spec expects or refuses."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from redfarm_model.dtypes import DType
+from redfarm_model.reduction import ACC, OUTPUT, VALUE
 from redfarm_proto.arrays import Array, dtype_of
 from redfarm_proto.v1.job_pb2 import Failure
 from redfarm_proto.v1.spec_pb2 import Expectation
@@ -12,20 +13,23 @@ from redfarm_runner.convert import convert, float_info
 from redfarm_runner.failures import JobFailedError
 from redfarm_runner.verify.answers import Bounded, Exact, show
 from redfarm_runner.verify.holders import first_wrong
+from redfarm_runner.verify.indices import Either
 from redfarm_runner.verify.matrix import BLOCK_ELEMENTS
 from redfarm_runner.verify.reference import Reference
 
 
 def check_expectation(
     expect: Expectation,
+    name: str,
     wanted: Array,
-    output: Array,
+    outputs: Mapping[str, Array],
     reference: Reference,
     tensors: Mapping[str, Array],
 ) -> None:
-    """Raises JobFailedError at the first element that is not as expected."""
-    dtype, holders = dtype_of(output.dtype), reference.holders
-    got = holders.table(output)
+    """Raises JobFailedError at the first element of the output `name` that is not as expected."""
+    dtype, holders = dtype_of(outputs[name].dtype), reference.holders
+    got, results = holders.table(outputs[name]), holders.table(outputs[OUTPUT])
+    is_index = reference.reduction.kind.finds_index and name == OUTPUT
     wanted = holders.table(wanted) if wanted.size > 1 else wanted.reshape(1, -1)
     wanted = np.broadcast_to(wanted, got.shape)
     starts = range(0, got.shape[1], BLOCK_ELEMENTS)
@@ -38,12 +42,15 @@ def check_expectation(
         return _near(got[:, band], wanted[:, band], atol, rtol)
 
     def verdicts() -> Iterator[tuple[slice, Array]]:
-        if expect.HasField("rtol") or expect.HasField("atol"):
+        if not is_index and (expect.HasField("rtol") or expect.HasField("atol")):
             for band in bands:
                 yield band, same(band) | near(band, expect.atol, expect.rtol)
             return
         for rows, expected in reference.in_any_order().answers(tensors):
             band, answer = slice(rows.start, rows.stop), expected.output
+            if name != OUTPUT:
+                answer = expected.extras(results[:, band])[name]
+                answer = answer.second if isinstance(answer, Either) else answer
             right = same(band)
             if isinstance(answer, Bounded) and dtype.is_float:
                 # The output and the expected value were each rounded to the output's type.
@@ -58,8 +65,32 @@ def check_expectation(
             at = first_wrong(right, band.start)
             raise JobFailedError(
                 Failure.UNEXPECTED_RESULT,
-                f"{holders.name(*at)} is {show(got[at])}, but the spec expects {show(wanted[at])}",
+                f"{holders.name(*at, name)} is {show(got[at])}, "
+                f"but the spec expects {show(wanted[at])}",
             )
+
+
+def refuse_nan(
+    outputs: Mapping[str, Array], reference: Reference, tensors: Mapping[str, Array]
+) -> None:
+    """NaN wins in every kind that may refuse it, so the outputs show whether there was one."""
+    holders, what = (
+        reference.holders,
+        "a mapped element" if reference.reduction.map else "an element",
+    )
+    clean = ~np.isnan(holders.table(outputs.get(VALUE, outputs[OUTPUT])))
+    if clean.all():
+        return
+    holder, row = first_wrong(clean)
+    if ACC in tensors and np.isnan(tensors[ACC].reshape(-1)[row % tensors[ACC].size]):
+        what = "the initial value"
+    elif VALUE in outputs:
+        what += f", at index {holders.table(outputs[OUTPUT])[holder, row]},"
+    raise JobFailedError(
+        Failure.UNEXPECTED_RESULT,
+        f"NaN is refused, but for {holders.name(holder, row)} {what} is NaN; "
+        "remove it from the data, or set nan: wins",
+    )
 
 
 def _near(got: Array, wanted: Array, atol: float | Array, rtol: float) -> Array:

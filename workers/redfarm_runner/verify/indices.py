@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from redfarm_model.dtypes import DType
-from redfarm_model.reduction import Reduction, Ties
+from redfarm_model.reduction import VALUE, Reduction, Ties
 from redfarm_proto.arrays import Array
 from redfarm_runner.convert import convert
-from redfarm_runner.verify.answers import Answer, Between, Bounded, Exact, Expected, at_row
+from redfarm_runner.verify.answers import Answer, Between, Bounded, Exact, Expected, Judge, at_row
 from redfarm_runner.verify.spans import Span, Values, converted_span, span_of
 from redfarm_runner.verify.terms import Terms
 
 Lookup = Callable[[Array], Values]
 """The element of each row of the band at the given column."""
+INITIAL = -1
+"""The column of an initial pair: before all the others."""
 
 
 class BestIndex:
@@ -22,17 +24,32 @@ class BestIndex:
         self._reduction, self._dtype = reduction, reduction.acc_dtype.widened
         self.largest, self.first = largest, reduction.ties is Ties.FIRST
 
-    def fold(self, blocks: Iterable[Terms], lookup: Lookup | None) -> Expected:
-        """`lookup` is for elements that are intervals, and None for exact ones."""
-        reduction = self._reduction
-        assert reduction.value_dtype
+    def fold(
+        self, blocks: Iterable[Terms], lookup: Lookup | None, pair: tuple[Array, Array] | None
+    ) -> Expected:
+        """`lookup` is for elements that are intervals, and None for exact ones.
+
+        `pair` has each row's initial value and index. The value is among the blocks too.
+        """
+        reduction, value_dtype = self._reduction, self._reduction.value_dtype
+        assert value_dtype
         value, index = self._best(blocks)
         if lookup is None:
-            winner = Exact(convert(value, reduction.value_dtype))
-            return Expected(Exact(convert(index, reduction.out_dtype)), lambda _: {"value": winner})
+            winner, output = Exact(convert(value, value_dtype)), convert(index, reduction.out_dtype)
+            output = np.where(index == INITIAL, pair[1], output) if pair else output
+            return Expected(Exact(output), lambda _: {VALUE: winner})
         contenders = _Contenders(self, value, index, reduction.reduced_count, lookup, self._dtype)
-        value_dtype = reduction.value_dtype
-        return Expected(contenders, lambda got: {"value": contenders.values(got, value_dtype)})
+        if pair is None:
+            return Expected(contenders, lambda got: {VALUE: contenders.values(got, value_dtype)})
+        start, start_index = Exact(convert(pair[0], value_dtype)), Exact(pair[1])
+        may_stand = index == INITIAL
+
+        def extras(got: Array) -> dict[str, Judge]:
+            """The initial index may also be an element's."""
+            stands, falls = may_stand & start_index.accepts(got), contenders.accepts(got)
+            return {VALUE: Either(start, stands, contenders.values(got, value_dtype), falls)}
+
+        return Expected(Either(start_index, may_stand, contenders, np.ones_like(may_stand)), extras)
 
     def beats(self, value: Array, index: Array, other: Array, other_index: Array) -> Array:
         """Or is that very element."""
@@ -67,6 +84,23 @@ class BestIndex:
         values = values if self.first else values[:, ::-1]
         at: Array = values.argmax(axis=1) if self.largest else values.argmin(axis=1)
         return at if self.first else values.shape[1] - 1 - at
+
+
+@dataclass(frozen=True)
+class Either:
+    """Two answers, each with the rows in which it may be the right one."""
+
+    first: Judge
+    first_rows: Array
+    second: Judge
+    second_rows: Array
+
+    def accepts(self, got: Array) -> Array:
+        right: Array = self.first.accepts(got) & self.first_rows
+        return right | self.second.accepts(got) & self.second_rows
+
+    def describe(self, row: int) -> str:
+        return (self.first if self.first_rows.reshape(-1)[row] else self.second).describe(row)
 
 
 @dataclass(frozen=True)

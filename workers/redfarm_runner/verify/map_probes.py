@@ -24,6 +24,7 @@ _SMALL = ([1, 2, 3, -1, -2, -3, 0, 1], [1, 2, 3, 4, 5, 6, 7, 8])
 class MapProbes(Series):
     def __iter__(self) -> Iterator[Probe]:
         kind, acc = self._reduction.kind, self._acc(1, 2, 3)
+        acc = self._losing_acc() if kind.finds_index else acc
         if self._palette.carriers:
             if kind in (Kind.ADD, Kind.MEAN, Kind.XOR):
                 yield from self._sums(acc)

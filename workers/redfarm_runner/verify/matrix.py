@@ -1,6 +1,6 @@
 """A tensor seen as a matrix, with a row for each output and a column for each folded element."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, product
 from math import prod
@@ -34,18 +34,21 @@ class Matrix:
     """Rows and columns are numbered row-major over the kept and the reduced axes."""
 
     def __init__(
-        self, shape: tuple[int, ...], axes: tuple[int, ...], inputs: Mapping[str, tuple[int, ...]]
+        self, shape: tuple[int, ...], axes: tuple[int, ...], inputs: Mapping[str, Sequence[int]]
     ) -> None:
-        """`inputs` has shapes of the same rank, which broadcast to `shape`."""
+        """`inputs` has the axes along which each one runs, from its outermost dimension inwards."""
+        is_permuted = any(list(along) != sorted(along) for along in inputs.values())
 
-        def role(axis: int) -> tuple[bool, ...]:
-            return axis in axes, *(own[axis] != 1 for own in inputs.values())
+        def role(axis: int) -> tuple[int, ...]:
+            """Adjacent axes of one role act as one dimension."""
+            return axis * is_permuted, axis in axes, *(axis in along for along in inputs.values())
 
         groups = groupby((axis for axis, size in enumerate(shape) if size != 1), key=role)
         dims = [list(group) for _, group in groups] or [[]]
         self._shape = [prod(shape[axis] for axis in dim) for dim in dims]
         self._inputs = {
-            name: [prod(own[axis] for axis in dim) for dim in dims] for name, own in inputs.items()
+            name: [d for axis in along for d, dim in enumerate(dims) if dim[:1] == [axis]]
+            for name, along in inputs.items()
         }
         self._kept = [d for d, dim in enumerate(dims) if dim and dim[0] not in axes]
         self._reduced = [d for d in range(len(dims)) if d not in self._kept]
@@ -68,9 +71,10 @@ class Matrix:
 
     def part(self, name: str, array: Array, block: Block) -> Array:
         """A view of what the block reads of an input. It broadcasts to the block's shape."""
-        sizes = self._inputs[name]
-        index = (at if n > 1 else slice(1) for at, n in zip(block.index, sizes, strict=True))
-        return array.reshape(sizes)[tuple(index)]
+        along = self._inputs[name]
+        in_order = array.reshape([self._shape[d] for d in along]).transpose(np.argsort(along))
+        index = (at if d in along else np.newaxis for d, at in enumerate(block.index))
+        return in_order[tuple(index)]
 
     def arranged(self, block: Block, part: Array) -> Array:
         """The block as a 2-D array, whose contiguous dimension is not a short one."""
@@ -83,15 +87,15 @@ class Matrix:
         part = part.transpose(self._reduced + self._kept)
         return np.ascontiguousarray(part).reshape(columns, rows).T
 
-    def write(self, array: Array, block: Block, values: Array) -> None:
-        part = array.reshape(self._shape)[block.index].transpose(self._kept + self._reduced)
+    def write(self, name: str, array: Array, block: Block, values: Array) -> None:
+        part = self.part(name, array, block).transpose(self._kept + self._reduced)
         part[...] = values.reshape(part.shape)
 
     def offsets(self, rows: Array, columns: Array, name: str) -> Array:
         """The row-major positions in an input; `rows` and `columns` broadcast."""
-        sizes = self._inputs[name]
-        offsets: Array = self._offsets(rows, self._kept, sizes) + self._offsets(
-            columns, self._reduced, sizes
+        along = self._inputs[name]
+        offsets: Array = self._offsets(rows, self._kept, along) + self._offsets(
+            columns, self._reduced, along
         )
         return offsets
 
@@ -102,12 +106,12 @@ class Matrix:
             column = column * size + offset // prod(self._shape[d + 1 :]) % size
         return column
 
-    def _offsets(self, numbers: Array, dims: list[int], sizes: list[int]) -> Array:
+    def _offsets(self, numbers: Array, dims: list[int], along: list[int]) -> Array:
         offsets = np.zeros_like(numbers)
         for d in reversed(dims):
             numbers, index = (numbers, numbers) if d == dims[0] else divmod(numbers, self._shape[d])
-            if sizes[d] > 1:
-                offsets += index * prod(sizes[d + 1 :])
+            if d in along:
+                offsets += index * prod(self._shape[inner] for inner in along[along.index(d) + 1 :])
         return offsets
 
     def _blocks(self, rows: range, kept: dict[int, slice]) -> Iterator[Block]:

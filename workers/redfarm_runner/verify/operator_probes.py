@@ -1,13 +1,17 @@
 """Probes for argmin and argmax, the statistics and `combine`, with or without a map."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import inf, nan
+
+import numpy as np
 
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
 from redfarm_runner.convert import float_info
+from redfarm_runner.verify.answers import show
 from redfarm_runner.verify.patterns import Probe
-from redfarm_runner.verify.series import Series, whole_range
+from redfarm_runner.verify.series import Pairs, Series, whole_range
 
 _FAR = 1000  # exp overflows even f64 here
 
@@ -40,7 +44,21 @@ class OperatorProbes(Series):
             for turn in range(min(self._turns(2), 2 * columns.bit_length())):
                 value = nan if self._dtype.is_float and turn % 3 == 2 else winner
                 yield self._planted(loser, value, self._positions.twins(turn))
-        yield self._mixture(loser, winner, self._acc(0))
+        yield self._mixture(loser, winner, self._losing_acc())
+        if self._reduction.accs:
+            yield from self._initial_values(loser, winner, pairs)
+
+    def _initial_values(self, loser: int, winner: int, pairs: Pairs) -> Iterator[Probe]:
+        """An acc that loses, ties or wins: each throughout, for a scalar, and then mixed."""
+        accs = [span.low for span in self._pair(loser, winner).spans] + [self._losing_acc()]
+        accs += [self._acc(nan)[:1]] if self._acc_dtype.is_float else []
+        mixed = np.concatenate(accs)[self._pattern(len(accs))]
+        for number, acc in enumerate([*accs, mixed]):
+            for value in (loser, winner, *[nan] * self._dtype.is_float):
+                planted = self._planted(loser, value, self._positions.edge(number), acc)
+                yield replace(planted, name=f"{planted.name}, after an acc of {show(acc[0])}")
+        # An acc that equals the background hid it above.
+        yield from self._specials(pairs, self._losing_acc())
 
     def _moments(self) -> Iterator[Probe]:
         # So large that one such element shows in the mean and the variance, even in f16.

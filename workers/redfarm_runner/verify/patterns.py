@@ -88,7 +88,8 @@ class Canvas:
         array = self.arrays[setting.carrier]
         for _, blocks in self._matrix.bands():
             for block in blocks:
-                self._matrix.write(array, block, convert(probe.draw(block), dtype_of(array.dtype)))
+                values = convert(probe.draw(block), dtype_of(array.dtype))
+                self._matrix.write(setting.carrier, array, block, values)
 
     def bands(self, probe: Planted) -> Iterator[range]:
         return self._matrix.row_bands(probe.columns(np.zeros((1, 1), np.int64)).shape[1])

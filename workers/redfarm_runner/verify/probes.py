@@ -20,7 +20,7 @@ from redfarm_runner.verify.patterns import Dense, Draw, Painted, Probe
 from redfarm_runner.verify.reference import Reference
 from redfarm_runner.verify.series import SIGMAS, Series, whole_range
 
-VERSION = 3
+VERSION = 4
 """Raise it when the probes or the reference change, so that binaries are probed again."""
 
 
@@ -31,12 +31,13 @@ def probes_for(reference: Reference, schedule: Schedule) -> Iterator[Probe]:
         acc = convert(np.array([2, 3, 1]), reduction.acc_dtype)
         yield Painted("no elements", lambda arrays: None, acc)
         return
-    yield from (MapProbes if reduction.map else _InputProbes)(reference, schedule)
+    is_direct = not reduction.map and reference.inputs[0].count == matrix.rows * matrix.columns
+    yield from (_InputProbes if is_direct else MapProbes)(reference, schedule)
     yield from OperatorProbes(reference, schedule)
 
 
 class _InputProbes(Series):
-    """Without a map, every element can be given any value of its type."""
+    """Without a map or a broadcast, every element can be given any value of its type."""
 
     def __iter__(self) -> Iterator[Probe]:
         kind = self._reduction.kind
@@ -50,7 +51,7 @@ class _InputProbes(Series):
             background = yield from self._selections()
             yield Dense("random bits", self._bits, background)
         elif kind.finds_index:
-            yield Dense("random bits", self._bits, self._acc(0))
+            yield Dense("random bits", self._bits, self._losing_acc())
 
     def _many_sizes(self, block: Block) -> Array:
         """The large ones cancel, so an ordinary sum loses the small ones. They fill every bin."""

@@ -1,6 +1,6 @@
 """The right answers for a reduction, a band of outputs at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -9,8 +9,9 @@ import numpy as np
 
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
-from redfarm_model.reduction import Determinism, Reduction, TensorType
+from redfarm_model.reduction import ACC, ACC_INDEX, Determinism, Reduction, TensorType
 from redfarm_proto.arrays import Array
+from redfarm_runner.convert import convert
 from redfarm_runner.memory import keep_temporaries
 from redfarm_runner.verify import doubts
 from redfarm_runner.verify.answers import Expected
@@ -18,7 +19,7 @@ from redfarm_runner.verify.arithmetic import FloatProduct, FloatSum, Format
 from redfarm_runner.verify.combiners import Combiner, ExactCombination, FloatCombination
 from redfarm_runner.verify.evaluate import Evaluator
 from redfarm_runner.verify.holders import Holders
-from redfarm_runner.verify.indices import BestIndex
+from redfarm_runner.verify.indices import INITIAL, BestIndex
 from redfarm_runner.verify.matrix import Block, Matrix
 from redfarm_runner.verify.operators import FloatExtreme, integer_fold
 from redfarm_runner.verify.portable import PortableSum
@@ -28,7 +29,7 @@ from redfarm_runner.verify.terms import Operator, Terms
 
 Answers = Iterable[tuple[range, Expected]]
 Tensors = Mapping[str, Array]
-"""The inputs by name, and "acc" if the reduction takes one."""
+"""The inputs by name, and the reduction's accs."""
 
 
 class Reference:
@@ -42,9 +43,9 @@ class Reference:
     ) -> None:
         self._given, self.depth, self._exact_sums = reduction, depth, exact_sums
         self.holders, self.inputs = Holders(reduction), reduction.read_inputs
-        shapes = {tensor.name: _shape_when_grouped(reduction, tensor) for tensor in self.inputs}
+        along = {tensor.name: _axes_when_grouped(reduction, tensor) for tensor in self.inputs}
         self.reduction = reduction = reduction.grouped
-        self.matrix = Matrix(reduction.shape, reduction.axes, shapes)
+        self.matrix = Matrix(reduction.shape, reduction.axes, along)
         self._map = Evaluator(reduction.map, flushes) if reduction.map else None
         self.is_exact = not self._map or self._map.is_exact
         """Whether every device gets the same elements."""
@@ -68,15 +69,17 @@ class Reference:
     def fold(self, rows: range, blocks: Iterable[Terms], tensors: Tensors) -> Expected:
         """The answer for these outputs, if their elements were those of `blocks`."""
         reduction, out = self.reduction, self.reduction.out_dtype
-        if (acc := tensors.get("acc")) is not None:
-            start = np.broadcast_to(acc.reshape(-1, 1), (self.matrix.rows, 1))
-            blocks = chain(
-                blocks, [Terms(converted(start[rows.start : rows.stop], reduction.acc_dtype))]
-            )
+        acc, acc_index = (self._per_row(tensors.get(name), rows) for name in (ACC, ACC_INDEX))
+        if acc is not None:
+            acc = convert(acc, reduction.acc_dtype)
+            blocks = chain(blocks, [Terms(acc[:, np.newaxis], range(INITIAL, INITIAL + 1))])
         with np.errstate(all="ignore"):
             if reduction.kind.finds_index:
-                lookup = None if self.is_exact else partial(self._lookup, tensors, rows)
-                return BestIndex(reduction, reduction.kind is Kind.ARGMAX).fold(blocks, lookup)
+                exact = self.is_exact or not self.matrix.columns
+                lookup = None if exact else partial(self._lookup, tensors, rows)
+                pair = None if acc is None or acc_index is None else (acc, acc_index)
+                operator = BestIndex(reduction, reduction.kind is Kind.ARGMAX)
+                return operator.fold(blocks, lookup, pair)
             if reduction.kind in (Kind.VAR, Kind.STD):
                 result, mean = (a.converted(out) for a in self._variance().fold(len(rows), blocks))
                 return Expected(result, lambda _: {"mean": mean})
@@ -97,9 +100,14 @@ class Reference:
         rows, blocks = next(band for band in self.matrix.bands() if row in band[0])
         spans = (self._terms(tensors, block).span for block in islice(blocks, 64))
         parts = [span.low[row - rows.start] for span in spans]
-        if (acc := tensors.get("acc")) is not None:
+        if (acc := tensors.get(ACC)) is not None:
             parts.append(acc.reshape(-1)[[row % acc.size]])
         return self.combiner.broken_law(np.concatenate(parts))
+
+    def _per_row(self, acc: Array | None, rows: range) -> Array | None:
+        if acc is None:
+            return None
+        return np.broadcast_to(acc.reshape(-1), self.matrix.rows)[rows.start : rows.stop]
 
     def _terms(self, tensors: Tensors, block: Block) -> Terms:
         matrix, names = self.matrix, (tensor.name for tensor in self.inputs)
@@ -155,10 +163,12 @@ class Reference:
         return Mean(operator, count, form) if kind is Kind.MEAN else operator
 
 
-def _shape_when_grouped(reduction: Reduction, tensor: TensorType) -> tuple[int, ...]:
-    """The input's shape at the rank of `reduction.grouped`."""
+def _axes_when_grouped(reduction: Reduction, tensor: TensorType) -> Sequence[int]:
+    """The axes of `reduction.grouped` along which the input runs, in the order of its memory."""
+    if tensor.dims is not None:
+        return tensor.dims
     shape = (1,) * (len(reduction.shape) - len(tensor.shape)) + tensor.shape
-    if not reduction.threads:
-        return shape
-    threads = reduction.grouped.shape[:3] if shape[0] > 1 else (1, 1, 1)
-    return (*threads, shape[1] if shape[1:] else 1)
+    if reduction.threads:
+        threads = reduction.grouped.shape[:3] if shape[0] > 1 else (1, 1, 1)
+        shape = (*threads, shape[1] if shape[1:] else 1)
+    return [axis for axis, size in enumerate(shape) if size != 1]

@@ -8,7 +8,7 @@ import numpy as np
 from redfarm_model.dtypes import DType
 from redfarm_model.kinds import Kind
 from redfarm_model.schedule import Schedule
-from redfarm_proto.arrays import Array
+from redfarm_proto.arrays import Array, numpy_dtype
 from redfarm_runner.convert import convert, float_info
 from redfarm_runner.generate import random_bits
 from redfarm_runner.verify.answers import show
@@ -16,6 +16,7 @@ from redfarm_runner.verify.palette import NO_MAP, Pair, Palette, direct
 from redfarm_runner.verify.patterns import Dense, Draw, Planted, repeated
 from redfarm_runner.verify.positions import Columns, Positions
 from redfarm_runner.verify.reference import Reference
+from redfarm_runner.verify.spans import extremes
 from redfarm_runner.verify.terms import Terms
 
 SIGMAS = 8  # a sum of random signs strays this far less than once in 10^13
@@ -158,6 +159,11 @@ class Series:
     def _pattern(self, choices: int) -> Array:
         """Indices below `choices` in no order, starting with 0 because a scalar takes the first."""
         return np.append(0, self._random.integers(0, choices, _ACC_PERIOD - 1))
+
+    def _losing_acc(self) -> Array:
+        """For argmin and argmax, an initial value that hides no element."""
+        least, most = extremes(numpy_dtype(self._acc_dtype.widened))
+        return convert(least if self._reduction.kind is Kind.ARGMAX else most, self._acc_dtype)
 
     def _acc(self, *values: float) -> Array:
         return convert(np.array(values), self._acc_dtype)[self._pattern(len(values))]

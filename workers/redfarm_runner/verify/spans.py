@@ -72,3 +72,20 @@ def converted_span(span: Span, dtype: DType) -> Span:
         return result
     wraps = (result.low != span.low) | (result.high != span.high)
     return result.anything_where(wraps & (span.low != span.high))
+
+
+def truncated(values: Values, dtype: DType) -> Values:
+    """Floats as integers: towards zero, saturating, and 0 for NaN."""
+    if isinstance(values, Span):
+        low, high = _truncated(values.low, dtype), _truncated(values.high, dtype)
+        low = np.where(values.nan, np.minimum(low, 0), low)
+        return Span(low, np.where(values.nan, np.maximum(high, 0), high), NEVER)
+    return _truncated(values, dtype)
+
+
+def _truncated(reals: Array, dtype: DType) -> Array:
+    bounds, whole = dtype.integer_range, np.trunc(reals)
+    least, most = extremes(numpy_dtype(dtype))
+    below, above = whole < float(bounds.start), whole >= float(bounds.stop)
+    within = np.where(below | above | np.isnan(whole), 0, whole).astype(numpy_dtype(dtype))
+    return np.where(below, least, np.where(above, most, within))

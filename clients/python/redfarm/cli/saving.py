@@ -19,7 +19,7 @@ from redfarm.sources import NpyFile
 from redfarm.spec import Checked, Spec
 from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
-from redfarm_model.reduction import TensorType
+from redfarm_model.reduction import ACC, ACC_INDEX, TensorType
 from redfarm_proto.arrays import Array, bytes_of, dtype_of, numpy_dtype
 from redfarm_proto.tensors import CHUNK_BYTES
 from redfarm_proto.v1.spec_pb2 import Input
@@ -82,7 +82,7 @@ def save_kernel(spec: Spec, target: str, kernel: Kernel, folder: Path) -> None:
 @contextmanager
 def _replacing(spec: Checked, folder: Path) -> Iterator[None]:
     """Removes an earlier run's files, but none that the spec itself reads."""
-    inputs = [tensor.name for tensor in spec.reduction.inputs] + ["acc"]
+    inputs = [tensor.name for tensor in spec.reduction.inputs] + [ACC, ACC_INDEX]
     earlier = [folder / name for name in (_SCRIPT, _SOURCE, _RECIPE, _JOB, _TUNING)]
     earlier += [_tensor_path(folder / _INPUTS, name) for name in inputs]
     earlier += [_tensor_path(folder, tensor.name) for tensor in spec.reduction.outputs]
@@ -106,6 +106,7 @@ def _save_program(
         "target": target,
         "device": device and {key: getattr(device, key) for key in ("name", "platform", "driver")},
         "shapes": {tensor.name: tensor.shape for tensor in spec._checked.reduction.outputs},
+        "nan": spec._checked.reduction.nan,
     }
     folder.mkdir(exist_ok=True)
     (folder / _SOURCE).write_text(kernel.source, encoding="utf-8")
@@ -122,7 +123,7 @@ def _save_tuning(tuning: Tuning, folder: Path) -> None:
 
 def _save_given(spec: Checked, folder: Path) -> None:
     for field, data in spec.tensors.items():
-        if field != "expect":
+        if not field.startswith("expect"):
             tensor = TensorType(field.removeprefix("inputs."), data.dtype, data.shape)
             _save_tensor(tensor, data.chunks(), folder / _INPUTS)
 

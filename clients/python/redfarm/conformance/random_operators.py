@@ -1,5 +1,7 @@
-"""Random maps, combiners, indices, statistics and portable sums, to put in a random spec."""
+"""Random maps, permuted inputs, combiners, indices, statistics and portable sums."""
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
 from random import Random
 from typing import Any
@@ -19,15 +21,34 @@ _COMBINERS = {
 def random_operator(random: Random, shape: list[int], axes: list[int]) -> Fields:
     """Fields in place of a spec's kind and types."""
     empty = not prod(shape[axis] for axis in axes)
-    choices = [_statistic, _portable, _mapped, _mapped, *([] if empty else [_index, _combiner])]
+    index = partial(_index, paired=empty or random.random() < 0.5)
+    choices: list[Callable[[Random, list[int]], Fields]] = [
+        _statistic,
+        _portable,
+        _mapped,
+        _mapped,
+        _permuted,
+        index,
+        *[_combiner] * (not empty),
+    ]
     return random.choice(choices)(random, shape)
 
 
-def _index(random: Random, shape: list[int]) -> Fields:
-    return {
+def _index(random: Random, shape: list[int], *, paired: bool) -> Fields:
+    pair = {"acc": {"value": random.choice((0, 1, 100)), "index": random.choice((-1, 0, 7))}}
+    return (pair if paired else {}) | {
         "kind": random.choice(("argmin", "argmax")),
         "dtype": random.choice((*_REALS, *_WHOLES, "u64")),
         "ties": random.choice(("first", "last")),
+        "nan": random.choice(("wins", "refused")),
+    }
+
+
+def _permuted(random: Random, shape: list[int]) -> Fields:
+    return {
+        "kind": random.choice(("add", "max")),
+        "dtype": random.choice((*_REALS, *_WHOLES)),
+        "inputs": {"x": {"dims": random.sample(range(len(shape)), len(shape))}},
     }
 
 
@@ -52,7 +73,7 @@ def _mapped(random: Random, shape: list[int]) -> Fields:
     real = random.random() < 0.5
     types = (*_REALS, "i8", "bool") if real else (*_WHOLES, "bool")
     inputs = {
-        name: {"dtype": random.choice(types), "shape": _broadcasting(random, shape)}
+        name: {"dtype": random.choice(types), **_placement(random, shape)}
         for name in ("y", "mask", "z")[: random.randrange(4)]
     }
     kinds = ("add", "add", "max", "min", *(("mean", "var") if real else ("xor",)))
@@ -65,8 +86,10 @@ def _mapped(random: Random, shape: list[int]) -> Fields:
     }
 
 
-def _broadcasting(random: Random, shape: list[int]) -> list[int]:
-    return [random.choice((1, size, size)) for size in shape][random.choice((0, 0, 1)) :]
+def _placement(random: Random, shape: list[int]) -> Fields:
+    if random.random() < 0.4:
+        return {"dims": random.sample(range(len(shape)), len(shape))[random.choice((0, 1)) :]}
+    return {"shape": [random.choice((1, n, n)) for n in shape][random.choice((0, 0, 1)) :]}
 
 
 def _expression(random: Random, names: list[str], real: bool, depth: int) -> str:
@@ -82,6 +105,7 @@ def _expression(random: Random, names: list[str], real: bool, depth: int) -> str
         lambda: f"({operand()} {symbol} {random.choice((operand(), '1', '2', '7'))})",
         lambda: f"{random.choice(('abs', '-'))}({operand()})",
         lambda: f"{random.choice(('min', 'max'))}({operand()}, {operand()})",
+        lambda: f"{random.choice((*_REALS, 'i8') if real else _WHOLES)}({operand()})",
         lambda: f"where({operand()}, {operand()}, {operand()})",
         lambda: f"({operand()}) ** {random.choice((2, 3))}",
         lambda: (

@@ -1,7 +1,7 @@
 """Runs kernel.cl as recipe.json says, with pyopencl and NumPy alone.
 
 It reads inputs/*.npy, and compares each output with the .npy of its name, if there is one.
-Exit status: 0 all well, 1 an output differs or the kernel cannot run.
+Exit status: 0 all well, 1 an output differs, a NaN is refused, or the kernel cannot run.
 """
 
 import argparse
@@ -50,6 +50,8 @@ def main() -> int:
     for name, dtype in {b["tensor"]: b["dtype"] for b in recipe["buffers"] if is_output(b)}.items():
         output = from_device(tensors["output", name], dtype).reshape(job["shapes"].get(name, -1))
         print(f"{name}: {np.array2string(output, threshold=24)}")
+        if job["nan"] == "refused" and np.isnan(output).any():
+            sys.exit("the data holds a NaN, which the job refuses")
         saved = HERE / f"{name}.npy"
         if is_own_data and saved.exists():
             status |= not matches(output, saved)

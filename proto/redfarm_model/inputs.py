@@ -1,0 +1,73 @@
+"""A reduction's inputs: their names, and how they lie along its shape."""
+
+import re
+from collections.abc import Sequence
+
+from redfarm_model.dtypes import DType
+from redfarm_model.errors import SpecError
+from redfarm_model.expressions.steps import ARITIES
+from redfarm_model.expressions.syntax import NAMED_CONSTANTS
+from redfarm_model.names import format_shape
+from redfarm_model.reduction import ACC, ACC_INDEX, Reduction, TensorType
+
+MOST_INPUTS = 4
+
+
+def define_input(
+    name: str,
+    dtype: DType,
+    shape: Sequence[int],
+    own: Sequence[int] | None,
+    dims: Sequence[int] | None,
+) -> TensorType:
+    """`shape` is the reduction's. `own` and `dims` are the input's, if it states them."""
+    if dims is None:
+        return TensorType(name, dtype, tuple(shape if own is None else own))
+    field, rank = f"inputs.{name[:100]}.dims", len(shape)
+    for dim in dims:
+        if not -rank <= dim < rank:
+            allowed = f"use {-rank} to {rank - 1}" if rank else "a scalar has no dimensions"
+            raise SpecError(f"{field}: {dim} is out of range for rank {rank}; {allowed}", field)
+    axes = tuple(dim % rank for dim in dims)
+    if len(set(axes)) < len(axes):
+        twice = next(axis for at, axis in enumerate(axes) if axis in axes[:at])
+        raise SpecError(f"{field}: dimension {twice} is repeated; name it once", field)
+    sizes = tuple(shape[axis] for axis in axes)
+    if own is not None and tuple(own) != sizes:
+        raise SpecError(
+            f"{field}: {list(dims)} of the shape {format_shape(shape)} is {format_shape(sizes)}, "
+            f"but the input's shape is {format_shape(own)}",
+            field,
+        )
+    as_in_numpy = axes == tuple(range(rank - len(axes), rank))
+    return TensorType(name, dtype, sizes, None if as_in_numpy else axes)
+
+
+def check_inputs(reduction: Reduction) -> None:
+    if len(reduction.inputs) > MOST_INPUTS:
+        names = ", ".join(tensor.name for tensor in reduction.inputs)
+        raise SpecError(f"a map takes at most {MOST_INPUTS} inputs, not {names}", "inputs")
+    for tensor in reduction.inputs:
+        name, field = tensor.name, f"inputs.{tensor.name}"
+        if name != "x" and not reduction.map:
+            raise SpecError(f"unknown input {name[:100]!r}; without a map there is only 'x'", field)
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", name):
+            rule = "a lower-case letter, then up to 31 letters, digits or '_'"
+            raise SpecError(f"{name[:100]!r} cannot name an input; use {rule}", field)
+        if name in (ACC, ACC_INDEX, *ARITIES, *NAMED_CONSTANTS):
+            raise SpecError(f"'{name}' is reserved; give the input another name", field)
+        if tensor.dims is None:
+            _check_broadcast(tensor, reduction.shape, field)
+        elif threads := reduction.threads:
+            message = f"{field}: dims needs the tensor scope, not '{threads.scope}'"
+            raise SpecError(f"{message}; give the input a shape that broadcasts", f"{field}.dims")
+
+
+def _check_broadcast(tensor: TensorType, shape: Sequence[int], field: str) -> None:
+    sizes = zip(reversed(tensor.shape), reversed(shape), strict=False)
+    if len(tensor.shape) > len(shape) or any(n not in (1, m) for n, m in sizes):
+        raise SpecError(
+            f"input '{tensor.name}' ({format_shape(tensor.shape)}) does not broadcast to the shape "
+            f"{format_shape(shape)}",
+            field,
+        )
