@@ -24,6 +24,8 @@ SPECS = """
 - {name: from-file, kind: add, dtype: i16, axes: 1, inputs: {x: {file: x.npy}}}
 - {name: empty-input, kind: any, dtype: bool, shape: [2, 0], axes: 1}
 - {name: empty-output, kind: add, dtype: f16, shape: [0, 2], axes: 1}
+- {name: pair, kind: argmax, axes: 1, acc: {value: 3, index: [-1, -2]},
+   inputs: {x: {values: [[1, 2], [3, 4]], dtype: i8, dims: [1, 0]}}}
 - name: several
   kind: var
   map: where(y_, x * y - mean, 0)
@@ -71,6 +73,7 @@ def saved(tmp_path_factory, device_ids):
         ("from-file", "output: [ 3 12]"),
         ("empty-input", "output: [False False]"),
         ("empty-output", "output: []"),
+        ("pair", "output: [-1  1]"),
     ],
 )
 def test_the_script_reproduces_the_job_on_its_own_device(saved, name, shown):

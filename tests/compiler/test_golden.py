@@ -17,6 +17,11 @@ KERNELS = {
     "ragged_max_opencl12": ("opencl-1.2", {"kind": "maximumf", "shape": [1000, 4099], "axes": [1]}),
     "column_sum_cpu": ("intel-cpu", {"shape": [16384, 4096], "axes": [0]}),
     "argmax_intel_gpu": ("intel-gpu", {"kind": "argmax", "shape": [2048, 4096], "axes": [1]}),
+    "permuted_argmax_opencl12": (
+        "opencl-1.2",
+        {"kind": "argmax", "shape": [64, 256], "axes": [1], "out_dtype": "i32"}
+        | {"acc": {"value": 0, "index": -1}, "inputs": {"x": {"dims": [1, 0]}}},
+    ),
     "squared_error_mali": (
         "mali",
         ROWS | {"map": "(x - y) ** 2", "inputs": {"y": {"shape": 4096}}},

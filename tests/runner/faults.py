@@ -31,6 +31,12 @@ SOURCE_EDITS = {
     "padding is combined": (r"(return \(state\)\{0[.0f]*), 0\};", r"\1, -1};"),
     "wrong stride": (r"\by\[([^\[\]]+)\]", r"y[(\1) / 2 * 2]"),
     "lanes break ties wrongly": (r"b\.index < a\.index", "b.index > a.index"),
+    "initial pair loses ties": (
+        r"(\(state\)\{acc\[[^\]]+\]), -1\}",
+        r"\1, -1 + (acc[0] < 0) * 999}",
+    ),
+    "initial index of row 0": (r"\bacc_index\[[^\]]+\]", "acc_index[0]"),
+    "not permuted": (r"\by\[[^\[\]]+\]", "y[i0 * 99 + i1]"),
     "wrong value": (r"(\bvalue\[[^;]+\]) = ([^;]+);", r"\1 = fabs(\2);"),
     "wrong mean": (r"(\bmean\[[^;]+\]) = ([^;]+);", r"\1 = (\2) * 0.999f;"),
     "syntax error": (r"\bkernel void\b", "kernel void void"),

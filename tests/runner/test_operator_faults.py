@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 
-from redfarm_proto.arrays import array_from
+from redfarm_proto.arrays import array_from, inline_tensor
 from redfarm_proto.v1.job_pb2 import Failure
 from tests.runner.jobs import assert_caught, request_for
 
 ONES = {"generator": {"distribution": "ones"}}
 ROW = {"y": ONES | {"shape": {"values": [99]}}}
+
+TRANSPOSED = {"y": ONES | {"dims": {"values": [1, 0]}}}
+PAIR = {"acc": np.float32(0), "acc_index": inline_tensor(np.arange(5))}
 
 
 def rows(kind, dtype="f32", x="ones", **fields):
@@ -30,6 +33,9 @@ HIDDEN = [
     ("swapped tie rule", rows("argmin", "i8", ties="last")),
     ("swapped tie rule", rows("argmax", x="arange", map="exp(x)")),
     ("lanes break ties wrongly", rows("argmax", x="arange")),
+    ("initial pair loses ties", rows("argmax", **PAIR)),
+    ("initial index of row 0", rows("argmax", **PAIR)),
+    ("not permuted", rows("add", map="x * y", inputs=TRANSPOSED)),
     ("naive variance", rows("var")),
     ("ddof off by one", rows("std")),
     ("unshifted exp", rows("logsumexp")),
