@@ -22,7 +22,9 @@ def _echo(value: int) -> int:
 
 
 if __name__ == "__main__":
-    echo_app(sys.argv[1]).WorkController(
+    worker_app = echo_app(sys.argv[1])
+    worker_app.set_default()  # The pool's thread looks for its tasks there.
+    worker_app.WorkController(
         hostname="benchmark",
         queues=[QUEUE],
         pool="threads",

@@ -51,7 +51,7 @@ def measure_latency(selector: str, rounds: int, with_peers: bool) -> Record:
             results[name].append(farm.submit(spec, samples=samples).result(_PATIENCE))
 
         def round_trip() -> None:
-            if app.send_task(ECHO, (1,), queue=QUEUE).get(_PATIENCE) != 1:
+            if app.send_task(ECHO, (1,), queue=QUEUE, ignore_result=False).get(_PATIENCE) != 1:
                 raise SystemExit("the bare Celery worker gave a wrong reply")
 
         new = [Form("new", lambda: job("new", redfarm.Spec(**next(unseen).fields), None))]
