@@ -142,8 +142,9 @@ class PortableSum(TupleOperator):
             f"s.scale *= s.scale > scale ? {values.constant(2.0**-self._bits, self._real)} : "
             f"{values.constant(1, self._real)};",
         ]
+        lagging = "s.scale > scale" if values.width == 1 else "any(s.scale > scale)"
         body = [
-            *block(f"for (int k = 0; k < {len(self._bins)}; k++)", step),
+            *block(f"for (int k = 0; k < {len(self._bins)} && {lagging}; k++)", step),
             "s.scale = s.scale > scale ? scale : s.scale;",
             "return s;",
         ]
