@@ -89,7 +89,7 @@ def test_one_element_is_read_in_place_of_another(run_faulty, best_device, kind, 
 
 def test_a_combiner_that_depends_on_order_is_named(run_faulty, best_device):
     # It is a sum on the small values that admission tries.
-    request = request_for("", "i32", [5000], combine="where(a + b > 1000, a + b + 1, a + b)")
+    request = request_for("", "i32", [5000], combine="a + b + ((a + b) >> 10 > 0)")
     failure = run_faulty("none", best_device, request).failure
     assert failure.reason == Failure.WRONG_RESULT
     assert "combine depends on the order of folding: f(f(" in failure.message
