@@ -34,6 +34,14 @@ def rows(seconds=0, **fields):
     return request_for("add", "f32", [16384, 4096], [1], job=job, **fields)
 
 
+def test_a_stored_winner_is_tried_right_after_the_default():
+    default = start_search(rows(), TARGET, 0).trials[0].candidate.schedule
+    unfit = Schedule(view={"values": [7]})
+    for stored, splits in [(Schedule(split=4), [1, 4]), (default, [1]), (unfit, [1])]:
+        trials = start_search(rows(), TARGET, 0, stored).trials
+        assert [tried.candidate.schedule.split for tried in trials] == splits
+
+
 def flat(schedule):
     return 8.0
 

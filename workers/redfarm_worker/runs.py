@@ -83,7 +83,7 @@ class Run:
         def now() -> float:
             return time.monotonic() - started
 
-        state = search.start_search(request, target, now())
+        state = search.start_search(request, target, now(), self.winners.find(request))
         alarm = threading.Timer(seconds_allowed(request), self.cancelled.set)
         alarm.daemon = True
         alarm.start()

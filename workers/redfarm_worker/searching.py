@@ -30,7 +30,8 @@ def open_search(station: Station, claim: Claim) -> None:
     device = station.device
     try:
         with station.leases.renewing(lambda: station.queues.renew(claim, "tune")):
-            state = search.start_search(claim.request, station.runner.target, 0.0)
+            stored = station.winners.find(claim.request)
+            state = search.start_search(claim.request, station.runner.target, 0.0, stored)
     except Exception as error:
         outcome = failed_by(error, station, claim.job_id)
         station.record(lambda: station.queues.finish(claim, outcome))

@@ -1,5 +1,6 @@
 """What a search does next: explore, compare the finalists, then verify the best."""
 
+from contextlib import suppress
 from functools import lru_cache
 from math import prod
 
@@ -9,7 +10,7 @@ from redfarm_model.target import Target
 from redfarm_proto.kernels import schedule_message
 from redfarm_proto.specs import read_reduction, read_schedule
 from redfarm_proto.v1.job_pb2 import Candidate, JobRequest
-from redfarm_proto.v1.spec_pb2 import Spec
+from redfarm_proto.v1.spec_pb2 import Schedule, Spec
 from redfarm_proto.v1.tuning_pb2 import SearchState, SearchTask
 from redfarm_runner.search.standings import claimants, finalists, is_over, ranking
 from redfarm_runner.search.telling import end, expire
@@ -28,7 +29,10 @@ _LOST_MARGIN_SECONDS = 20.0
 _cached_space = lru_cache(maxsize=8)(Space)
 
 
-def start_search(request: JobRequest, target: Target, now: float) -> SearchState:
+def start_search(
+    request: JobRequest, target: Target, now: float, stored: Schedule | None = None
+) -> SearchState:
+    """An earlier search's winner, `stored`, is tried first, so that a short one cannot lose it."""
     budget = request.tune.seconds if request.tune.seconds > 0 else DEFAULT_SECONDS
     if request.timeout_seconds > 0:
         budget = min(budget, 0.8 * request.timeout_seconds)
@@ -45,6 +49,10 @@ def start_search(request: JobRequest, target: Target, now: float) -> SearchState
     else:
         state.seed = default.fingerprint
         _enter(state, default, "")
+        with suppress(SpecError):
+            earlier = _space(state, target).admit(read_schedule(stored)) if stored else default
+            if earlier.fingerprint != default.fingerprint:
+                _enter(state, earlier, "")
     return state
 
 
@@ -162,6 +170,7 @@ def _without_data(spec: Spec) -> Spec:
     bare.ClearField("expect")
     for given in bare.inputs.values():
         given.ClearField("source")
-    if bare.HasField("acc"):
-        bare.acc.ClearField("content")
+    for tensor in (bare.acc, bare.acc_index):
+        if tensor.WhichOneof("content"):
+            tensor.ClearField("content")
     return bare
