@@ -11,7 +11,7 @@ from redfarm_model.limits import Limits
 from redfarm_model.reduction import Reduction
 from redfarm_proto.requests import PRIORITIES, check_tuning_time
 from redfarm_proto.specs import read_spec
-from redfarm_proto.tensors import nbytes_of, stored_tensors
+from redfarm_proto.tensors import nbytes_of, stored_tensors, tensors_by_field
 from redfarm_proto.v1.farm_pb2 import CompileRequest
 from redfarm_proto.v1.job_pb2 import Job, JobRequest, Kernel
 from redfarm_service.compiling import compile_spec
@@ -113,7 +113,5 @@ def _check_texts(**texts: str) -> None:
 
 
 def _field_holding(request: JobRequest, digest: str) -> str:
-    spec = request.spec
-    fields = {f"inputs.{name}": given.tensor for name, given in spec.inputs.items()}
-    fields |= {"acc": spec.acc, "expect": spec.expect.output}
+    fields = tensors_by_field(request.spec)
     return next(field for field, tensor in fields.items() if tensor.digest == digest)
