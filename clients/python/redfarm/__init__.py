@@ -23,6 +23,7 @@ __all__ = [
     "Result",
     "Spec",
     "SpecError",
+    "SpecWarning",
     "Timings",
     "Trial",
     "Tuning",
@@ -35,7 +36,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from redfarm.farm import Farm, Job, connect, local
-    from redfarm.files import load
+    from redfarm.files import SpecWarning, load
     from redfarm.results import Device, JobInfo, Kernel, Plan, Result, Timings, Trial, Tuning
     from redfarm.spec import Spec
 
@@ -46,7 +47,7 @@ else:
         **dict.fromkeys(("Farm", "Job", "connect", "local"), "farm"),
         **dict.fromkeys(("Device", "JobInfo", "Kernel", "Plan", "Result"), "results"),
         **dict.fromkeys(("Timings", "Trial", "Tuning"), "results"),
-        "load": "files",
+        **dict.fromkeys(("SpecWarning", "load"), "files"),
         "Spec": "spec",
     }
 

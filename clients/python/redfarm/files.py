@@ -1,18 +1,70 @@
 """Spec files."""
 
 import os
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 from redfarm.documents import Document, DocumentError, Table, read_documents
-from redfarm.scalars import Place, shown
+from redfarm.mlir.findings import Options
+from redfarm.mlir.reading import Imported, import_mlir
+from redfarm.scalars import Place, integer, integers, shown
 from redfarm.spec import Spec, check, spec_of
 from redfarm_model.errors import SpecError
+from redfarm_model.layout import LARGEST_SUBGROUP
 from redfarm_model.limits import DEFAULT_LIMITS
 
 
-def load(path: str | os.PathLike[str]) -> list[Spec]:
-    """The specs of a YAML or JSON file. A bad one raises SpecError, as `file:line: message`."""
-    file = Path(path)
+class SpecWarning(UserWarning):
+    """Part of an MLIR file was left out, or was read on an assumption."""
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    shape: Sequence[int] | int | str | None = None,
+    subgroup_size: int | None = None,
+) -> list[Spec]:
+    """The specs of a YAML, JSON or MLIR file. A bad one raises SpecError, as `file:line: message`.
+
+    An MLIR file gives the reductions that can be imported, and a SpecWarning for each that cannot;
+    if none can, it raises. `shape` fills in its dynamic sizes, and `subgroup_size` overrides its
+    target's.
+    """
+    file, options = Path(path), mlir_options(shape, subgroup_size)
+    if not is_mlir(file):
+        if options != Options():
+            raise SpecError(
+                f"{file}: shape and subgroup_size are for .mlir files; see Spec.replace"
+            )
+        return _load_documents(file)
+    imported = load_mlir(file, options)
+    if not imported.specs:
+        raise SpecError("\n".join(imported.messages))
+    for message in imported.messages:
+        warnings.warn(message, SpecWarning, stacklevel=2)
+    return imported.specs
+
+
+def is_mlir(file: Path) -> bool:
+    return file.suffix.lower() == ".mlir"
+
+
+def mlir_options(shape: object, subgroup_size: object) -> Options:
+    sizes = None if shape is None else integers(shape, Place("shape"))
+    if sizes is not None and not all(0 <= size < 1 << 59 for size in sizes):
+        raise Place("shape").expected("sizes from 0, such as 128x4096", shape)
+    if subgroup_size is None:
+        return Options(sizes)
+    allowed = range(1, LARGEST_SUBGROUP + 1)
+    return Options(sizes, integer(subgroup_size, Place("subgroup_size"), allowed))
+
+
+def load_mlir(file: Path, options: Options) -> Imported:
+    return import_mlir(_read(file), file, options)
+
+
+def _load_documents(file: Path) -> list[Spec]:
     try:
         tables = [table for each in read_documents(_read(file)) for table in _tables(each)]
     except DocumentError as error:
@@ -33,10 +85,8 @@ def _read(file: Path) -> bytes:
     except OSError as error:
         raise SpecError(f"{file}: cannot read it: {error.strerror}") from None
     if len(data) > limit:
-        raise SpecError(
-            f"{file}: it is past the spec file limit of {limit >> 20} MiB; "
-            "put large inputs in .npy files"
-        )
+        cure = "elide its large constants" if is_mlir(file) else "put large inputs in .npy files"
+        raise SpecError(f"{file}: it is past the spec file limit of {limit >> 20} MiB; {cure}")
     return data
 
 

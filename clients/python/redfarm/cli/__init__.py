@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import redfarm
-from redfarm.cli import conformance, doctor, kernels, manage, run, servers
+from redfarm.cli import conformance, doctor, importing, kernels, manage, run, servers
 from redfarm.cli.common import complain, status_of
 from redfarm_model.errors import FarmError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command("compile")(kernels.compile_files)
+app.command("import")(importing.import_files)
 for command in (kernels.explain, manage.devices, manage.jobs, manage.cancel, doctor.doctor):
     app.command()(command)
 app.command()(conformance.conformance)

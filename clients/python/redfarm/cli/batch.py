@@ -2,12 +2,10 @@
 
 import signal
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import typer
 
 from redfarm.cli import display
 from redfarm.cli.common import Status, complain, open_farm, print_json, status_of
@@ -15,24 +13,9 @@ from redfarm.cli.records import job_record, status_word
 from redfarm.cli.saving import job_folders, save_job
 from redfarm.errors import JobError, NotFoundError, UnavailableError
 from redfarm.farm import Farm, Job
-from redfarm.files import load
 from redfarm.results import Result
 from redfarm.spec import Spec
 from redfarm_model.errors import FarmError, SpecError
-
-
-def load_all(files: Sequence[str]) -> list[Spec]:
-    """Names the first fault of every bad file before it gives up."""
-    specs, faults = [], 0
-    for file in files:
-        try:
-            specs += load(file)
-        except SpecError as error:
-            complain(str(error))
-            faults += 1
-    if faults:
-        raise typer.Exit(Status.BAD_INPUT)
-    return specs
 
 
 class Batch:

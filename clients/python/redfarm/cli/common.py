@@ -20,7 +20,7 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Spec files, in YAML or JSON.")]
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="YAML, JSON or MLIR files.")]
 DeviceName = Annotated[
     str | None, typer.Option(help="An id, a class, cpu, gpu, or part of a device's name.")
 ]

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from redfarm.cli.common import AsJson, DeviceName, Files, Server, UseTuned, print_json, printable
+from redfarm.cli.importing import Shape, SubgroupSize, load_all
 from redfarm_model.errors import SpecError
 
 _TARGET = typer.Option(
@@ -23,14 +24,16 @@ def compile_files(
         Path | None,
         typer.Option(metavar="DIR", help="Save each kernel, its recipe and a script that runs it."),
     ] = None,
+    shape: Shape = None,
+    subgroup_size: SubgroupSize = None,
     as_json: AsJson = False,
 ) -> None:
     """Print each spec's OpenCL C for a named target. It needs no device."""
-    from redfarm.cli.batch import load_all
     from redfarm.cli.lowering import for_target
     from redfarm.cli.saving import job_folders, safe_name, save_kernel
 
-    compiled = for_target(load_all(files), target, server)
+    specs, status = load_all(files, shape, subgroup_size)
+    compiled = for_target(specs, target, server)
     folders = job_folders(out, (each.spec.name for each in compiled)) if out else []
     for index, (spec, name, kernel, _) in enumerate(compiled):
         if folders:
@@ -42,6 +45,7 @@ def compile_files(
         else:
             title = f"// ----- {safe_name(spec.name)}\n" if len(compiled) > 1 else ""
             _print_source("\n" * bool(index) + title + kernel.source)
+    raise typer.Exit(status)
 
 
 def explain(
@@ -50,17 +54,18 @@ def explain(
     server: Server = None,
     device: DeviceName = None,
     use_tuned: UseTuned = True,
+    shape: Shape = None,
+    subgroup_size: SubgroupSize = None,
     as_json: AsJson = False,
 ) -> None:
     """Show each spec's plan, stage by stage: for a named target, or the device of 'run'."""
-    from redfarm.cli.batch import load_all
     from redfarm.cli.display import show_rows
     from redfarm.cli.explanation import explanation_record, explanation_rows
     from redfarm.cli.lowering import for_device, for_target
 
     if target is not None and device is not None:
         raise SpecError("--target and --device do not go together; keep one", "target")
-    specs = load_all(files)
+    specs, status = load_all(files, shape, subgroup_size)
     compiled = (
         for_device(specs, device, server, use_tuned)
         if target is None
@@ -71,6 +76,7 @@ def explain(
             print_json(explanation_record(each))
         else:
             show_rows(each.spec.name, f"for {each.target}", explanation_rows(each))
+    raise typer.Exit(status)
 
 
 def _print_source(source: str) -> None:

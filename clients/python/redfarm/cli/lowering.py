@@ -94,7 +94,12 @@ def _on_farm(farm: Farm, spec: Spec, device: str | None, use_tuned: bool) -> Com
         dtype=spec.dtype,
         shape=spec.shape,
         inputs={
-            tensor.name: {"generate": "zeros", "dtype": tensor.dtype, "shape": tensor.shape}
+            tensor.name: {
+                "generate": "zeros",
+                "dtype": tensor.dtype,
+                "shape": tensor.shape,
+                "dims": tensor.dims,
+            }
             for tensor in checked.reduction.inputs
         },
         **dict.fromkeys(("expect", "rtol", "atol")),

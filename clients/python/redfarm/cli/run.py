@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from redfarm.cli.common import AsJson, DeviceName, Files, Server, UseTuned
+from redfarm.cli.importing import Shape, SubgroupSize, load_all
 
 
 def run(
@@ -57,10 +58,12 @@ def run(
             "--kernel/--no-kernel", help="Show each kernel.", show_default="for a single job"
         ),
     ] = None,
+    shape: Shape = None,
+    subgroup_size: SubgroupSize = None,
     as_json: AsJson = False,
 ) -> None:
     """Run spec files: on a farm if one is named, and otherwise on this machine's devices."""
-    from redfarm.cli.batch import Batch, load_all
+    from redfarm.cli.batch import Batch
     from redfarm.options import job_options
 
     options: dict[str, Any] = {
@@ -74,5 +77,6 @@ def run(
         "priority": priority,
     }
     job_options(**options)  # Refused here, a bad option is not blamed on the first file.
-    batch = Batch(load_all(files), out=out, kernel=kernel, as_json=as_json)
-    raise typer.Exit(batch.run(server, client, options))
+    specs, status = load_all(files, shape, subgroup_size)
+    batch = Batch(specs, out=out, kernel=kernel, as_json=as_json)
+    raise typer.Exit(max(status, batch.run(server, client, options)))

@@ -1,0 +1,117 @@
+"""Prepares a file's text for the parser. No step here moves anything to another line."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from redfarm.mlir.findings import Chunk, Remark
+
+_SPLIT = re.compile(r"^[ \t]*// -----(?!-).*$", re.MULTILINE)
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_STRING_OR_COMMENT = re.compile(rf"({_STRING})|//.*")
+_LOCATION = re.compile(rf"{_STRING}|((?:#[\w.$-]+[ \t]*=[ \t]*|(?<![\w.$@%#]))loc\()")
+_BRACKET = re.compile(rf"{_STRING}|[(){{}}]")
+_UNIT = re.compile(
+    r"^[ \t]*((?:func|gpu|util|llvm)\.func|transform\.(?:named_)?sequence)\b", re.MULTILINE
+)
+
+_BEFORE_KIND = (
+    r"(?:gpu\.(?:all|subgroup)_reduce\s+|#gpu\.all_reduce_op<|#vector\.kind<"
+    r"|vector\.(?:multi_)?reduction\s*<)"
+)
+_BARE_EXTREME = re.compile(
+    rf"({_BEFORE_KIND})(min|max)\b(?=[^:]{{0,400}}:\s*\(?(?:vector<[\dx\[\]]*)?(b?f)?)"
+)
+_LAYOUT_NAMES = {
+    "subgroups_per_workgroup": "subgroup_tile",
+    "batches_per_subgroup": "batch_tile",
+    "outers_per_batch": "outer_tile",
+    "threads_per_outer": "thread_tile",
+    "elements_per_thread": "element_tile",
+}
+_RESPELLINGS = [
+    (r"#gpu<(\w+) +(\w+)>", r"#gpu.\1<\2>"),
+    (r'("gpu\.all_reduce".{0,200}?\bop *= *)"(\w+)"', r"\1#gpu.all_reduce_op<\2>"),
+    (r'(vector\.reduction +)"(\w+)"', r"\1<\2>"),
+    (r"(vector\.multi_reduction +)#vector\.kind<", r"\1<"),
+    (rf"({_BEFORE_KIND})(min|max)f\b", r"\1\2numf"),
+    # Unlike the kinds of the same name, these two ops always passed NaN on.
+    (r"\barith\.(min|max)f\b", r"arith.\1imumf"),
+    (r"\boperand_segment_sizes\b", "operandSegmentSizes"),
+    (r"\bvector\.splat( +%[^:]+: *)(vector<(?:\[?\d+\]?x)*(\w+)>)", r"vector.broadcast\1\3 to \2"),
+    (r"\bflow\.tensor\.constant\b(?=[^%=]*?> *-> *tensor)", "flow.tensor.dynamic_constant"),
+    (r"\bflow\.dispatch\.(tensor|workload\.ordinal)\b", r"iree_tensor_ext.dispatch.\1"),
+    (r"(\.to_layout +%[\w.$#-]+ +to +)(#[\w$-]+)(?= *[:{])", r"\1layout(\2)"),
+    *((rf"\b{old}(?= *= *\[)", new) for old, new in _LAYOUT_NAMES.items()),
+]
+
+
+def chunks_of(data: bytes) -> Iterator[Chunk]:
+    """The parts between `// -----` lines, each of which is a module of its own."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig", "replace"))
+    line = 1
+    for part in _SPLIT.split(text):
+        if part.strip():
+            yield Chunk(line, part)
+        line += part.count("\n")
+
+
+def modernised(chunk: Chunk) -> tuple[str, list[Remark]]:
+    """The text in today's spelling, without comments or locations."""
+    text = _without_locations(_STRING_OR_COMMENT.sub(lambda match: match[1] or "", chunk.text))
+    for old, new in _RESPELLINGS:
+        text = re.sub(old, new, text)
+    remarks = []
+
+    def resolve(match: re.Match[str]) -> str:
+        kind = match[2] + ("numf" if match[3] else "si")
+        line = chunk.line + text.count("\n", 0, match.start(2))
+        remarks.append(Remark(line, f"the old kind '{match[2]}' is read as '{kind}'"))
+        return match[1] + kind
+
+    return _BARE_EXTREME.sub(resolve, text), remarks
+
+
+def without_function(text: str, line: int) -> tuple[str, str] | None:
+    """Blanks the function or transform script that holds this line. Also gives its op's name."""
+    offset = sum(len(each) + 1 for each in text.split("\n", line)[:line]) - 1
+    headers = list(_UNIT.finditer(text, 0, offset))
+    if not headers:
+        return None
+    start, end = headers[-1].span()
+    following = _UNIT.search(text, end)
+    while (opening := text.find("{", end, following.start() if following else None)) >= 0:
+        end = _past_closing(text, opening)
+        # Braces that end their line close the body; any others held attributes.
+        if re.compile(r"[ \t]*(\n(?!\s*[{,)])|$|})").match(text, end):
+            if text.count("\n", 0, end) + 1 < line:
+                return None
+            return text[:start] + _blank(text[start:end]) + text[end:], headers[-1][1]
+    return None
+
+
+def _without_locations(text: str) -> str:
+    """A written `loc(...)` would replace the op's place in this file."""
+    kept, position, search_from = [], 0, 0
+    while match := _LOCATION.search(text, search_from):
+        search_from = match.end()
+        if match[1]:
+            search_from = _past_closing(text, match.end() - 1)
+            kept += [text[position : match.start()], _blank(text[match.start() : search_from])]
+            position = search_from
+    return "".join([*kept, text[position:]])
+
+
+def _past_closing(text: str, opening: int) -> int:
+    """Where the bracket at `opening` ends. If it never does, nothing is taken to be inside it."""
+    depth = 0
+    for match in _BRACKET.finditer(text, opening):
+        depth += (match[0] in "({") - (match[0] in ")}")
+        if not depth:
+            return match.end()
+    return opening + 1
+
+
+def _blank(text: str) -> str:
+    return " " + "\n" * text.count("\n")
