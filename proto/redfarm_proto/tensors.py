@@ -5,6 +5,7 @@ import re
 from math import prod
 
 from redfarm_model.dtypes import parse_dtype
+from redfarm_proto.v1.job_pb2 import JobRequest
 from redfarm_proto.v1.spec_pb2 import Spec, Tensor
 
 INLINE_BYTES = 256 << 10
@@ -34,3 +35,8 @@ def tensors_by_field(spec: Spec) -> dict[str, Tensor]:
 def stored_tensors(spec: Spec) -> list[Tensor]:
     """The spec's tensors whose bytes travel by digest."""
     return [tensor for tensor in tensors_by_field(spec).values() if tensor.digest]
+
+
+def request_tensors(request: JobRequest) -> list[Tensor]:
+    """The stored tensors of the job's spec and of its base."""
+    return stored_tensors(request.spec) + stored_tensors(request.base)

@@ -34,6 +34,8 @@ class JobRequest(google.protobuf.message.Message):
     IGNORE_TUNED_FIELD_NUMBER: builtins.int
     COLD_CACHE_FIELD_NUMBER: builtins.int
     PRIORITY_FIELD_NUMBER: builtins.int
+    BASE_FIELD_NUMBER: builtins.int
+    THRESHOLD_FIELD_NUMBER: builtins.int
     device: builtins.str
     """Picks devices: an id, a class, cpu or gpu, or part of a device's or platform's name, in any
     letter case. Empty: any device.
@@ -50,11 +52,19 @@ class JobRequest(google.protobuf.message.Message):
     """Evicts the device's caches before each timed run."""
     priority: builtins.int
     """From -100 to 100. Among one client's jobs, the highest goes first."""
+    threshold: builtins.float
+    """With a base: the slowdown, as a fraction, that a verdict of SLOWER must exceed. 0: 0.1."""
     @property
     def spec(self) -> redfarm_proto.v1.spec_pb2.Spec: ...
     @property
     def tune(self) -> global___TuneOptions:
         """Present: search for the fastest schedule first. What the spec's schedule gives is kept."""
+
+    @property
+    def base(self) -> redfarm_proto.v1.spec_pb2.Spec:
+        """Present: also build and verify this spec, and time the two in turns on one device. Not with
+        tune.
+        """
 
     def __init__(
         self,
@@ -68,9 +78,11 @@ class JobRequest(google.protobuf.message.Message):
         ignore_tuned: builtins.bool = ...,
         cold_cache: builtins.bool = ...,
         priority: builtins.int = ...,
+        base: redfarm_proto.v1.spec_pb2.Spec | None = ...,
+        threshold: builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["spec", b"spec", "tune", b"tune"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cold_cache", b"cold_cache", "device", b"device", "ignore_tuned", b"ignore_tuned", "priority", b"priority", "samples", b"samples", "skip_verify", b"skip_verify", "spec", b"spec", "timeout_seconds", b"timeout_seconds", "tune", b"tune"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["base", b"base", "spec", b"spec", "tune", b"tune"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["base", b"base", "cold_cache", b"cold_cache", "device", b"device", "ignore_tuned", b"ignore_tuned", "priority", b"priority", "samples", b"samples", "skip_verify", b"skip_verify", "spec", b"spec", "threshold", b"threshold", "timeout_seconds", b"timeout_seconds", "tune", b"tune"]) -> None: ...
 
 global___JobRequest = JobRequest
 
@@ -564,6 +576,87 @@ class Timings(google.protobuf.message.Message):
 global___Timings = Timings
 
 @typing.final
+class Comparison(google.protobuf.message.Message):
+    """A job's spec against its base, from runs in turns on one device."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _Verdict:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _VerdictEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[Comparison._Verdict.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        VERDICT_UNSPECIFIED: Comparison._Verdict.ValueType  # 0
+        FASTER: Comparison._Verdict.ValueType  # 1
+        """The whole interval is below 1 / (1 + threshold)."""
+        SAME: Comparison._Verdict.ValueType  # 2
+        """The whole interval is between those two bounds."""
+        SLOWER: Comparison._Verdict.ValueType  # 3
+        """The whole interval is above 1 + threshold."""
+        INCONCLUSIVE: Comparison._Verdict.ValueType  # 4
+        """The interval spans a bound, or the base failed."""
+
+    class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
+    VERDICT_UNSPECIFIED: Comparison.Verdict.ValueType  # 0
+    FASTER: Comparison.Verdict.ValueType  # 1
+    """The whole interval is below 1 / (1 + threshold)."""
+    SAME: Comparison.Verdict.ValueType  # 2
+    """The whole interval is between those two bounds."""
+    SLOWER: Comparison.Verdict.ValueType  # 3
+    """The whole interval is above 1 + threshold."""
+    INCONCLUSIVE: Comparison.Verdict.ValueType  # 4
+    """The interval spans a bound, or the base failed."""
+
+    BASE_KERNEL_FIELD_NUMBER: builtins.int
+    SAMPLES_MS_FIELD_NUMBER: builtins.int
+    BASE_SAMPLES_MS_FIELD_NUMBER: builtins.int
+    RATIO_FIELD_NUMBER: builtins.int
+    LOW_FIELD_NUMBER: builtins.int
+    HIGH_FIELD_NUMBER: builtins.int
+    CONFIDENCE_FIELD_NUMBER: builtins.int
+    BASE_FAILURE_FIELD_NUMBER: builtins.int
+    VERDICT_FIELD_NUMBER: builtins.int
+    ratio: builtins.float
+    """The spec's time over the base's, and its interval. All 0 if the base failed."""
+    low: builtins.float
+    high: builtins.float
+    confidence: builtins.float
+    """The interval's level, such as 0.99."""
+    verdict: global___Comparison.Verdict.ValueType
+    @property
+    def base_kernel(self) -> global___Kernel:
+        """Absent if the base did not compile."""
+
+    @property
+    def samples_ms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Equally many. Those at one place were taken one right after the other."""
+
+    @property
+    def base_samples_ms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def base_failure(self) -> global___Failure:
+        """Why the base could not be timed. That does not fail the job."""
+
+    def __init__(
+        self,
+        *,
+        base_kernel: global___Kernel | None = ...,
+        samples_ms: collections.abc.Iterable[builtins.float] | None = ...,
+        base_samples_ms: collections.abc.Iterable[builtins.float] | None = ...,
+        ratio: builtins.float = ...,
+        low: builtins.float = ...,
+        high: builtins.float = ...,
+        confidence: builtins.float = ...,
+        base_failure: global___Failure | None = ...,
+        verdict: global___Comparison.Verdict.ValueType = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["base_failure", b"base_failure", "base_kernel", b"base_kernel"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["base_failure", b"base_failure", "base_kernel", b"base_kernel", "base_samples_ms", b"base_samples_ms", "confidence", b"confidence", "high", b"high", "low", b"low", "ratio", b"ratio", "samples_ms", b"samples_ms", "verdict", b"verdict"]) -> None: ...
+
+global___Comparison = Comparison
+
+@typing.final
 class Result(google.protobuf.message.Message):
     """What a job produced. A failed job has as much of it as was made."""
 
@@ -594,6 +687,7 @@ class Result(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     TUNED_FIELD_NUMBER: builtins.int
     TUNING_FIELD_NUMBER: builtins.int
+    COMPARISON_FIELD_NUMBER: builtins.int
     verified: builtins.bool
     """The binary that was timed matched the reference on the job's input and on the probes."""
     tuned: builtins.bool
@@ -614,6 +708,10 @@ class Result(google.protobuf.message.Message):
     def tuning(self) -> global___Tuning:
         """Present if this job searched."""
 
+    @property
+    def comparison(self) -> global___Comparison:
+        """Present if the request has a base and its own spec succeeded."""
+
     def __init__(
         self,
         *,
@@ -624,9 +722,10 @@ class Result(google.protobuf.message.Message):
         device: global___Device | None = ...,
         tuned: builtins.bool = ...,
         tuning: global___Tuning | None = ...,
+        comparison: global___Comparison | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["device", b"device", "kernel", b"kernel", "timings", b"timings", "tuning", b"tuning"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["device", b"device", "kernel", b"kernel", "outputs", b"outputs", "timings", b"timings", "tuned", b"tuned", "tuning", b"tuning", "verified", b"verified"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["comparison", b"comparison", "device", b"device", "kernel", b"kernel", "timings", b"timings", "tuning", b"tuning"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["comparison", b"comparison", "device", b"device", "kernel", b"kernel", "outputs", b"outputs", "timings", b"timings", "tuned", b"tuned", "tuning", b"tuning", "verified", b"verified"]) -> None: ...
 
 global___Result = Result
 
@@ -762,7 +861,9 @@ class Job(google.protobuf.message.Message):
     """The spec's name."""
     state: global___Job.State.ValueType
     phase: builtins.str
-    """While it runs: lower, build, input, verify or measure; or tune, then its progress."""
+    """While it runs: lower, build, input, verify, measure, base or compare; or tune, then its
+    progress.
+    """
     attempts: builtins.int
     """Times that a worker has taken it."""
     worker: builtins.str
