@@ -15,10 +15,9 @@ from iree.compiler import ir
 
 from redfarm.mlir.findings import Chunk, Finding, Options, Remark
 from redfarm.mlir.nodes import line_of
-from redfarm.mlir.text import modernised, without_function
+from redfarm.mlir.text import modernised, with_attribute_renamed, without_function
 from redfarm.mlir.walking import findings_in
 
-_MOST_RETRIES = 100
 _LONGEST_MESSAGE = 300
 
 
@@ -28,6 +27,8 @@ def main() -> None:
     os.dup2(2, 1)  # Whatever the parser prints must stay out of the replies.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     sys.setrecursionlimit(20_000)
+    # Otherwise each fork imports Python classes for its dialects' ops, which are slow and unused.
+    ir._globals.dialect_search_modules = []
     deadline = time.monotonic() + options.file_seconds
     with ir.Context() as context, ir.Location.unknown(), replies:
         context.enable_multithreading(False)
@@ -82,20 +83,20 @@ def _reply(chunk: Chunk, options: Options, writer: Connection) -> None:
 
 def _parsed(text: str, first_line: int, findings: list[Finding]) -> ir.Module | None:
     """A function that does not parse is reported and left out, so that its neighbours can run."""
-    for _ in range(_MOST_RETRIES):
+    while True:
         try:
             return ir.Module.parse(text)
         except ir.MLIRError as error:
             line, message = _diagnosis(error)
+        if renamed := with_attribute_renamed(text, line, message):
+            text = renamed
+            continue
         text, name = without_function(text, line) or ("", "")
         # Transform scripts hold no reductions, and often use ops that only a test tool knows.
         if not name.startswith("transform."):
             findings.append(Remark(first_line + line - 1, f"invalid MLIR: {message}", refuses=True))
         if not name:
             return None
-    message = f"this chunk has over {_MOST_RETRIES} errors, so none of it was read"
-    findings.append(Remark(first_line, message, refuses=True))
-    return None
 
 
 def _diagnosis(error: Any) -> tuple[int, str]:

@@ -20,6 +20,7 @@ from redfarm.mlir.nodes import (
     block_of,
     defining,
     element_type,
+    is_buffer,
     is_shaped,
     keyword,
     passed_on,
@@ -55,7 +56,7 @@ class Constants:
             return None
 
     def need(self, value: Value, at: Op | None = None) -> Array:
-        if str(value.type).startswith("memref"):
+        if is_buffer(value):
             return self.memory.contents(value, at)
         if value not in self._known:
             self._known[value] = None

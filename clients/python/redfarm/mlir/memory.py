@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from redfarm.mlir.arithmetic import MOST_FOLDED, UnknownError
+from redfarm.mlir.findings import RefusalError
 from redfarm.mlir.literals import literal
 from redfarm.mlir.loops import LOOP_OPS, loops_of
 from redfarm.mlir.movement import position
@@ -15,10 +16,12 @@ from redfarm.mlir.nodes import (
     Value,
     ancestors,
     attribute,
+    block_of,
     defining,
     element_type,
     passed_on,
     symbol_name,
+    unwrapped,
     users,
 )
 from redfarm_proto.arrays import Array, numpy_dtype
@@ -26,6 +29,7 @@ from redfarm_proto.arrays import Array, numpy_dtype
 if TYPE_CHECKING:
     from redfarm.mlir.constants import Constants
 
+_WHOLE_BUFFERS = ("memref.alloc", "memref.alloca", "hal.interface.binding.subspan")
 _READERS = (
     "memref.load",
     "memref.dim",
@@ -54,8 +58,7 @@ class Memory:
         self._seen: dict[tuple[Value, Op], Array | None] = {}
 
     def contents(self, buffer: Value, at: Op | None) -> Array:
-        while (source := passed_on(buffer)) is not None:
-            buffer = source
+        buffer = unwrapped(buffer)
         if at is None:
             raise UnknownError
         if (buffer, at) not in self._seen:
@@ -72,8 +75,6 @@ class Memory:
             if (array := literal(global_initial_value(origin), dtype, known.text)) is None:
                 raise UnknownError
             return array
-        if origin is None or origin.name not in ("memref.alloc", "memref.alloca"):
-            raise UnknownError
         if prod(shape := known.shape(buffer)) > MOST_FOLDED:
             raise UnknownError
         data, written = np.zeros(shape, numpy_dtype(dtype)), np.zeros(shape, bool)
@@ -83,17 +84,27 @@ class Memory:
                 if any(index >= size for index, size in zip(place, shape, strict=True)):
                     raise UnknownError
                 data[place], written[place] = known.scalar(op.operands[0]), True
-            elif op.name in LOOP_OPS:
-                data[...], written[...] = known.loop_result(op, output), True
             else:
-                raise UnknownError
+                data[...], written[...] = known.loop_result(op, output), True
         if not written.all():
             raise UnknownError
         return data
 
 
+def last_write(buffer: Value, at: Op) -> Op | None:
+    try:
+        return _writes_before(buffer, at)[-1][0]
+    except (UnknownError, RefusalError, IndexError):
+        return None
+
+
 def _writes_before(buffer: Value, at: Op) -> list[tuple[Op, int]]:
-    block = buffer.owner.operation.block
+    """A function's buffers are taken not to overlap. A view may be written through its source."""
+    block, origin = block_of(buffer), defining(buffer)
+    if not (
+        origin.name in _WHOLE_BUFFERS if origin else block.owner.operation.name.endswith(".func")
+    ):
+        raise UnknownError
     order = {op.operation: number for number, op in enumerate(block.operations)}
 
     def turn(op: Op) -> int:
@@ -106,6 +117,8 @@ def _writes_before(buffer: Value, at: Op) -> list[tuple[Op, int]]:
     writes = [(op, output) for op, output in _writes(buffer) if turn(op) <= now]
     # A write inside a loop, a branch or a launch may run any number of times.
     if any(op not in order for op, _ in writes):
+        raise UnknownError
+    if any(op.name not in (*LOOP_OPS, "memref.store") for op, _ in writes):
         raise UnknownError
     return sorted(((op, n) for op, n in writes if op != at), key=lambda write: order[write[0]])
 

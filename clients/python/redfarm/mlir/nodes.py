@@ -111,6 +111,16 @@ def passed_on(value: Value) -> Value | None:
     return op.operands[position] if op.name in _SAME_VALUE else None
 
 
+def unwrapped(value: Value) -> Value:
+    while (inner := passed_on(value)) is not None:
+        value = inner
+    return value
+
+
+def is_buffer(value: Value) -> bool:
+    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
+
+
 def is_shaped(value: Value) -> bool:
     return isinstance(value.type, ir.ShapedType)
 

@@ -11,6 +11,7 @@ from redfarm.mlir.arithmetic import KIND_ON_BOOLS, compact
 from redfarm.mlir.constants import Constants
 from redfarm.mlir.findings import Options, RefusalError
 from redfarm.mlir.literals import literal
+from redfarm.mlir.memory import last_write
 from redfarm.mlir.nodes import (
     RESHAPES,
     Op,
@@ -19,7 +20,9 @@ from redfarm.mlir.nodes import (
     attribute,
     defining,
     element_type,
+    is_buffer,
     passed_on,
+    unwrapped,
     users,
 )
 from redfarm_model.dtypes import DType
@@ -54,10 +57,8 @@ class Site:
 
     def data(self, operand: Value) -> Array | None:
         """None if the file does not fix it. A fill of unknown size gives just its number."""
-        array, source = self.constants.of(operand, self.op), operand
-        while (inner := passed_on(source)) is not None:
-            source = inner
-        op = defining(source)
+        array, source = self.constants.of(operand, self.op), unwrapped(operand)
+        op = last_write(source, self.op) if is_buffer(source) else defining(source)
         if array is not None or op is None:
             return array
         if op.name == "linalg.fill" and element_type(op.operands[0]) is element_type(operand):

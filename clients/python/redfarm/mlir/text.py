@@ -29,7 +29,20 @@ _LAYOUT_NAMES = {
     "threads_per_outer": "thread_tile",
     "elements_per_thread": "element_tile",
 }
+_MISPLACED = re.compile(r"custom op '([\w.]+)' inherent attribute '(\w+)' cannot be parsed")
+# Without these, no op computes anything else.
+_HINTS = (
+    "alignment",
+    "fastmath",
+    "mma_kind",
+    "nontemporal",
+    "overflowFlags",
+    "shared_memory_conversion",
+    "uniform",
+    "upper_bound",
+)
 _RESPELLINGS = [
+    (r"(vector\.\w+_strided_slice\s+%[^{}:]{1,200})\{(\s*offsets\b[^{}]*)\}", r"\1 \2"),
     (r"#gpu<(\w+) +(\w+)>", r"#gpu.\1<\2>"),
     (r'("gpu\.all_reduce".{0,200}?\bop *= *)"(\w+)"', r"\1#gpu.all_reduce_op<\2>"),
     (r'(vector\.reduction +)"(\w+)"', r"\1<\2>"),
@@ -73,10 +86,18 @@ def modernised(chunk: Chunk) -> tuple[str, list[Remark]]:
     return _BARE_EXTREME.sub(resolve, text), remarks
 
 
+def with_attribute_renamed(text: str, line: int, complaint: str) -> str | None:
+    """Older text has ops' own attributes in braces, which the parser now keeps for foreign ones."""
+    misplaced = _MISPLACED.match(complaint)
+    if not misplaced or not (misplaced[1].startswith("hal.") or misplaced[2] in _HINTS):
+        return None
+    entry = re.compile(rf"[{{,]\s*({misplaced[2]})\s*[=,}}]").search(text, _start_of(text, line))
+    return entry and f"{text[: entry.start(1)]}old.{text[entry.start(1) :]}"
+
+
 def without_function(text: str, line: int) -> tuple[str, str] | None:
     """Blanks the function or transform script that holds this line. Also gives its op's name."""
-    offset = sum(len(each) + 1 for each in text.split("\n", line)[:line]) - 1
-    headers = list(_UNIT.finditer(text, 0, offset))
+    headers = list(_UNIT.finditer(text, 0, _start_of(text, line + 1) - 1))
     if not headers:
         return None
     start, end = headers[-1].span()
@@ -89,6 +110,10 @@ def without_function(text: str, line: int) -> tuple[str, str] | None:
                 return None
             return text[:start] + _blank(text[start:end]) + text[end:], headers[-1][1]
     return None
+
+
+def _start_of(text: str, line: int) -> int:
+    return sum(len(each) + 1 for each in text.split("\n", line - 1)[: line - 1])
 
 
 def _without_locations(text: str) -> str:
