@@ -11,6 +11,7 @@ from redfarm_model.errors import FarmError, SpecError
 
 __all__ = [
     "AccessError",
+    "Comparison",
     "Device",
     "Farm",
     "FarmError",
@@ -29,15 +30,27 @@ __all__ = [
     "Tuning",
     "UnavailableError",
     "__version__",
+    "as_completed",
     "connect",
     "load",
     "local",
 ]
 
 if TYPE_CHECKING:
+    from redfarm.completion import as_completed
     from redfarm.farm import Farm, Job, connect, local
     from redfarm.files import SpecWarning, load
-    from redfarm.results import Device, JobInfo, Kernel, Plan, Result, Timings, Trial, Tuning
+    from redfarm.results import (
+        Comparison,
+        Device,
+        JobInfo,
+        Kernel,
+        Plan,
+        Result,
+        Timings,
+        Trial,
+        Tuning,
+    )
     from redfarm.spec import Spec
 
     __version__: str
@@ -46,9 +59,10 @@ else:
     _MODULES = {
         **dict.fromkeys(("Farm", "Job", "connect", "local"), "farm"),
         **dict.fromkeys(("Device", "JobInfo", "Kernel", "Plan", "Result"), "results"),
-        **dict.fromkeys(("Timings", "Trial", "Tuning"), "results"),
+        **dict.fromkeys(("Comparison", "Timings", "Trial", "Tuning"), "results"),
         **dict.fromkeys(("SpecWarning", "load"), "files"),
         "Spec": "spec",
+        "as_completed": "completion",
     }
 
     def __getattr__(name):

@@ -1,15 +1,17 @@
 """A source fitted to a tensor's type and shape, and read a chunk at a time."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
+from pathlib import Path
 
 import numpy as np
 
 from redfarm.scalars import Place, shown
 from redfarm.sources import InMemory, NpyFile, Source, Values, position
 from redfarm_model.dtypes import DType
-from redfarm_model.errors import SpecError
+from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.names import format_shape
 from redfarm_proto.arrays import Array, bytes_of, numpy_dtype
 from redfarm_proto.tensors import CHUNK_BYTES
@@ -69,6 +71,24 @@ def fit(source: Source, dtype: DType, shape: tuple[int, ...], place: Place) -> D
         for _ in data.chunks():
             pass
     return data
+
+
+def store_in(folder: Path, data: Data) -> str:
+    """Writes a file that is named by its digest, and returns that."""
+    digest, draft = hashlib.sha256(), folder / "draft"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            for chunk in data.chunks():
+                digest.update(chunk)
+                file.write(chunk)
+        draft.replace(folder / digest.hexdigest())
+    except OSError as error:
+        raise FarmError(
+            f"cannot write {data.place.field} ({data.nbytes:,} bytes) to {folder}: "
+            f"{error.strerror}; set TMPDIR to a folder with room"
+        ) from None
+    return digest.hexdigest()
 
 
 def fills(given: tuple[int, ...], shape: tuple[int, ...]) -> bool:

@@ -1,13 +1,12 @@
 """A farm inside this process: one queue, one thread and one runner for each device in use."""
 
-import hashlib
 import shutil
 import tempfile
 import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
@@ -17,15 +16,15 @@ from typing import TYPE_CHECKING, Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from redfarm.backend import FINAL_STATES
-from redfarm.data import Data
+from redfarm.backend import FINAL_STATES, Listener
+from redfarm.data import store_in
 from redfarm.errors import NotFoundError, UnavailableError
 from redfarm.spec import Checked
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.limits import DEFAULT_LIMITS
 from redfarm_proto.requests import check_tuning_time
 from redfarm_proto.routing import NoDeviceError, capable_devices
-from redfarm_proto.tensors import stored_tensors
+from redfarm_proto.tensors import request_tensors
 from redfarm_proto.v1.job_pb2 import Device, Failure, Job, JobRequest, Kernel, Outcome
 
 if TYPE_CHECKING:
@@ -39,6 +38,7 @@ class _Entry:
     request: JobRequest
     folder: Path
     cancelled: threading.Event = field(default_factory=threading.Event)
+    listeners: set[Listener] = field(default_factory=set)
 
 
 def has_runner() -> bool:
@@ -70,7 +70,7 @@ class Embedded:
         self._devices: list[Device] = []
         self._closed = False
 
-    def submit(self, spec: Checked, options: JobRequest) -> Job:
+    def submit(self, spec: Checked, options: JobRequest, base: Checked | None) -> Job:
         if options.timeout_seconds > DEFAULT_LIMITS.job_seconds:
             limit = f"the job limit of {DEFAULT_LIMITS.job_seconds:g} seconds"
             raise SpecError(f"timeout {options.timeout_seconds:g} is past {limit}", "timeout")
@@ -83,8 +83,11 @@ class Embedded:
         folder = self._folder / job_id
         request = JobRequest()
         request.CopyFrom(options)
+        store = partial(store_in, folder / "inputs")
         try:
-            request.spec.CopyFrom(spec.encode(partial(_store, folder / "inputs")))
+            request.spec.CopyFrom(spec.encode(store))
+            if base:
+                request.base.CopyFrom(base.encode(store))
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -113,6 +116,17 @@ class Embedded:
             with self._changed:
                 while entry.job is job and (left := deadline - time.monotonic()) > 0:
                     self._changed.wait(min(left, threading.TIMEOUT_MAX))
+
+    def follow(self, job_id: str, listener: Listener) -> Callable[[], None]:
+        entry = self._entry(job_id)
+        with self._changed:
+            listener(entry.job)
+            if entry.job.state not in FINAL_STATES:
+                entry.listeners.add(listener)
+        return partial(entry.listeners.discard, listener)
+
+    def raise_if_gave_up(self, since: float) -> None:
+        """There are no outages here."""
 
     def cancel(self, job_id: str) -> Job:
         entry = self._entry(job_id)
@@ -208,7 +222,7 @@ class Embedded:
         from redfarm_worker.runs import Run
         from redfarm_worker.winners import LocalShelf, Winners
 
-        digests = [tensor.digest for tensor in stored_tensors(entry.request.spec)]
+        digests = [tensor.digest for tensor in request_tensors(entry.request)]
         try:
             entry.folder.mkdir(exist_ok=True)
             if device_id not in self._runners:
@@ -249,6 +263,10 @@ class Embedded:
             if entry.job.state not in FINAL_STATES:
                 kept = {field.name: value for field, value in entry.job.ListFields()}
                 entry.job = Job(**{**kept, "phase": "", **changes})
+                for listener in entry.listeners.copy():
+                    listener(entry.job)
+                if entry.job.state in FINAL_STATES:
+                    entry.listeners.clear()
                 self._changed.notify_all()
 
 
@@ -264,20 +282,3 @@ def _now() -> Timestamp:
     now = Timestamp()
     now.GetCurrentTime()
     return now
-
-
-def _store(folder: Path, data: Data) -> str:
-    digest, draft = hashlib.sha256(), folder / "draft"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            for chunk in data.chunks():
-                digest.update(chunk)
-                file.write(chunk)
-        draft.replace(folder / digest.hexdigest())
-    except OSError as error:
-        raise FarmError(
-            f"cannot write {data.place.field} ({data.nbytes:,} bytes) to {folder}: "
-            f"{error.strerror}; set TMPDIR to a folder with room"
-        ) from None
-    return digest.hexdigest()

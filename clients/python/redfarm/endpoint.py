@@ -5,17 +5,20 @@ import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import grpc
 
-from redfarm.errors import AccessError, UnavailableError
-from redfarm_model.errors import FarmError
+from redfarm.errors import AccessError, NotFoundError, UnavailableError
+from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.access import TOKEN_RULE, is_loopback, is_token
 
 Code = grpc.StatusCode
 
 _ADDRESS = re.compile(r"(tls://)?((\[[\da-f:.]+\]|[\w.-]+):(\d{1,5}))", re.IGNORECASE)
 _SYSTEM = "system"
+# A front end that is stopping cancels its calls.
+_PASSING = (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED)
 _OPTIONS = {
     "grpc.max_receive_message_length": 64 << 20,
     "grpc.initial_reconnect_backoff_ms": 100,
@@ -45,12 +48,29 @@ class Endpoint:
     def metadata(self) -> tuple[tuple[str, str], ...]:
         return (("authorization", f"Bearer {self.token}"),) if self.token else ()
 
-    def open_channel(self) -> grpc.Channel:
+    def open_channel(self, api: Any = grpc) -> Any:
+        """`api` is `grpc` or `grpc.aio`."""
         target = f"dns:///{self.address}"
         options = [*_OPTIONS.items(), ("grpc.enable_http_proxy", int(not self.on_this_host))]
         if not self.tls:
-            return grpc.insecure_channel(target, options)
-        return grpc.secure_channel(target, grpc.ssl_channel_credentials(self._roots()), options)
+            return api.insecure_channel(target, options)
+        return api.secure_channel(target, grpc.ssl_channel_credentials(self._roots()), options)
+
+    def raise_unless_passing(self, error: grpc.RpcError) -> None:
+        """Returns only if the same call may yet succeed."""
+        code, details = error.code(), error.details() or error.code().name
+        if code in _PASSING:
+            return
+        if code is Code.INVALID_ARGUMENT:
+            metadata: Any = error.trailing_metadata() or ()
+            raise SpecError(details, dict(tuple(metadata)).get("redfarm-field", "")) from None
+        if code is Code.NOT_FOUND:
+            raise NotFoundError(details) from None
+        if code in (Code.FAILED_PRECONDITION, Code.RESOURCE_EXHAUSTED):
+            raise UnavailableError(details) from None
+        if code is Code.UNAUTHENTICATED:
+            raise self.refusal(error) from None
+        raise FarmError(f"the farm at {self.address} answered {code.name}: {details}") from None
 
     def refusal(self, error: grpc.RpcError) -> FarmError:
         """Why a call did not get through. What would mend it comes last, after a semicolon."""

@@ -1,18 +1,17 @@
 """The SDK: farms and their jobs."""
 
-import math
 import os
-import time
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
-from redfarm.backend import FINAL_STATES, Backend
+from redfarm.backend import FINAL_STATES, Backend, Listener
 from redfarm.errors import JobError
-from redfarm.options import client_name, job_options
+from redfarm.keywords import JobOptions, ReduceKeywords, SpecFields, SubmitKeywords
+from redfarm.options import client_name, deadline_after, job_options
 from redfarm.results import (
     Device,
     JobInfo,
@@ -29,6 +28,8 @@ from redfarm_model.errors import FarmError, SpecError
 from redfarm_proto.arrays import Array, array_from
 from redfarm_proto.tensors import nbytes_of
 from redfarm_proto.v1 import job_pb2, spec_pb2
+
+_OPTIONS = JobOptions.__optional_keys__
 
 
 def connect(
@@ -67,42 +68,12 @@ class Farm:
         self._open_backend = backend
         self._close = weakref.finalize(self, backend.close)
 
-    def reduce(
-        self,
-        x: Any,
-        kind: str | None = None,
-        *,
-        inputs: Mapping[str, Any] | None = None,
-        device: str | Device | None = None,
-        verify: bool = True,
-        samples: int | None = None,
-        timeout: float | None = None,
-        tune: bool | float = False,
-        use_tuned: bool = True,
-        cold_cache: bool = False,
-        priority: int = 0,
-        **fields: Any,
-    ) -> Result:
+    def reduce(self, x: Any, kind: str | None = None, **keywords: Unpack[ReduceKeywords]) -> Result:
         """Reduces the array `x` and waits for the result. The keywords are those of `submit`.
 
         `inputs` holds the other arrays or numbers that `map` reads. With `combine`, give no kind.
         """
-        if not isinstance(inputs, Mapping | None):
-            raise Place("inputs").expected("a mapping of names to arrays", inputs)
-        if inputs and "x" in inputs:
-            raise SpecError("input 'x' is given twice: as the array, and in inputs", "inputs.x")
-        fields |= {"kind": kind, "inputs": {"x": x, **(inputs or {})}}
-        job = self.submit(
-            fields,
-            device=device,
-            verify=verify,
-            samples=samples,
-            timeout=timeout,
-            tune=tune,
-            use_tuned=use_tuned,
-            cold_cache=cold_cache,
-            priority=priority,
-        )
+        job = self.submit(**with_array(x, kind, keywords))
         try:
             return job.result()
         except KeyboardInterrupt:
@@ -113,41 +84,29 @@ class Farm:
             self._open_backend.release(job.id)
 
     def submit(
-        self,
-        spec: Spec | Mapping[str, Any] | None = None,
-        *,
-        device: str | Device | None = None,
-        verify: bool = True,
-        samples: int | None = None,
-        timeout: float | None = None,
-        tune: bool | float = False,
-        use_tuned: bool = True,
-        cold_cache: bool = False,
-        priority: int = 0,
-        **fields: Any,
+        self, spec: Spec | Mapping[str, Any] | None = None, **keywords: Unpack[SubmitKeywords]
     ) -> "Job":
-        """Queues a spec; `fields` add to its own, or replace them.
+        """Queues a spec; keywords that are fields add to its own, or replace them.
 
         `samples` is the number of timed runs, and `timeout` the seconds that the job may run.
         `tune` searches for the fastest schedule first: True, or the seconds to spend. Later jobs
         take the winner, unless `use_tuned` is off. `cold_cache` evicts caches before each sample.
         `priority`, from -100 to 100, orders this client's waiting jobs: the highest goes first.
+        `base` is a second spec to time in turns with this one. Past `threshold`, a fraction that
+        is 0.1 unless given, a difference counts as faster or slower.
         The data has been taken by the time this returns, so the caller may then change it.
         """
-        options = job_options(
-            device=device,
-            verify=verify,
-            samples=samples,
-            timeout=timeout,
-            tune=tune,
-            use_tuned=use_tuned,
-            cold_cache=cold_cache,
-            priority=priority,
-        )
-        return Job(self, self._backend.submit(_checked(spec, fields, "submit"), options))
+        fields: dict[str, Any] = dict(keywords)
+        given: Any = {name: fields.pop(name) for name in keywords.keys() & _OPTIONS}
+        options, checked = job_options(**given), _checked(spec, fields, "submit")
+        return Job(self, self._backend.submit(checked, options, _checked_base(given.get("base"))))
 
     def compile(
-        self, spec: Spec | Mapping[str, Any] | None = None, *, target: str, **fields: Any
+        self,
+        spec: Spec | Mapping[str, Any] | None = None,
+        *,
+        target: str,
+        **fields: Unpack[SpecFields],
     ) -> Kernel:
         """The kernel for a named target, such as 'nvidia-sm90'. No device is used."""
         checked = _checked(spec, fields, "compile")
@@ -182,11 +141,21 @@ class Farm:
 
 
 class Job:
+    """Made by `Farm.submit` or `Farm.job`."""
+
     def __init__(self, farm: Farm, message: job_pb2.Job) -> None:
-        self._farm = farm
+        self._farm, self._id, self._name = farm, message.id, message.name
+        self._ending: job_pb2.Job | None = None
+        """The final message, from when it is known until there is a result."""
         self._result: Result | None = None
-        self.id = message.id
-        self.name = message.name
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @property
+    def name(self) -> str:
+        return self._name
 
     def info(self) -> JobInfo:
         return info_from(self._farm._backend.get(self.id))
@@ -206,16 +175,31 @@ class Job:
         """
         if self._result:
             return self._result
-        deadline = math.inf if timeout is None else time.monotonic() + timeout
-        for job in self._farm._backend.watch(self.id, deadline):
+        deadline, ending = deadline_after(timeout), self._ending
+        for job in [ending] if ending else self._farm._backend.watch(self.id, deadline):
             if progress:
                 progress(info_from(job))
         if job.state not in FINAL_STATES:
-            raise TimeoutError(f"job {self.id} is still {info_from(job).status} after {timeout} s")
-        if job.state != job_pb2.Job.SUCCEEDED:
-            raise self._error(job)
-        self._result = result_from(job, self._fetch)
+            raise self._overdue(job, timeout)
+        return self._conclude(job)
+
+    def _follow(self, listener: Listener) -> Callable[[], None]:
+        if self._ending or self._result:
+            listener(self._ending or job_pb2.Job(state=job_pb2.Job.SUCCEEDED))
+            return lambda: None
+        return self._farm._backend.follow(self.id, listener)
+
+    def _conclude(self, ending: job_pb2.Job) -> Result:
+        if not self._result:
+            if ending.state != job_pb2.Job.SUCCEEDED:
+                raise self._error(ending)
+            self._result = result_from(ending, self._fetch)
+        self._ending = None
         return self._result
+
+    def _overdue(self, job: job_pb2.Job | None, timeout: float | None) -> TimeoutError:
+        state = f"is still {info_from(job).status}" if job else "has no result"
+        return TimeoutError(f"job {self.id} {state} after {timeout} s")
 
     def _error(self, job: job_pb2.Job) -> JobError:
         made = result_from(job, self._fetch) if job.result.ByteSize() else None
@@ -237,6 +221,23 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.name!r}>"
+
+
+def with_array(x: Any, kind: str | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of `submit` for the arguments of `reduce`."""
+    inputs = keywords.get("inputs")
+    if not isinstance(inputs, Mapping | None):
+        raise Place("inputs").expected("a mapping of names to arrays", inputs)
+    if inputs and "x" in inputs:
+        raise SpecError("input 'x' is given twice: as the array, and in inputs", "inputs.x")
+    return {**keywords, "kind": kind, "inputs": {"x": x, **(inputs or {})}}
+
+
+def _checked_base(base: object) -> Checked | None:
+    try:
+        return None if base is None else _checked(base, {}, "submit")
+    except SpecError as error:
+        raise SpecError(f"in the base: {error}", f"base.{error.field}".rstrip(".")) from None
 
 
 def _checked(spec: object, fields: Mapping[str, Any], method: str) -> Checked:

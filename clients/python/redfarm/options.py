@@ -4,43 +4,56 @@ import getpass
 import math
 import os
 import socket
+import time
+from typing import Unpack
 
 import numpy as np
 
+from redfarm.keywords import JobOptions
 from redfarm.results import Device
 from redfarm.scalars import Place, flag, integer, label, real
+from redfarm_model.errors import SpecError
 from redfarm_proto.requests import PRIORITIES
 from redfarm_proto.v1.job_pb2 import JobRequest
 
 
-def job_options(
-    *,
-    device: str | Device | None,
-    verify: bool,
-    samples: int | None,
-    timeout: float | None,
-    tune: bool | float | None,
-    use_tuned: bool,
-    cold_cache: bool,
-    priority: int,
-) -> JobRequest:
+def job_options(**given: Unpack[JobOptions]) -> JobRequest:
+    """A request without its spec or its base."""
     options = JobRequest(
-        skip_verify=not flag(verify, Place("verify")),
-        ignore_tuned=not flag(use_tuned, Place("use_tuned")),
-        cold_cache=flag(cold_cache, Place("cold_cache")),
-        priority=integer(priority, Place("priority"), PRIORITIES),
+        skip_verify=not flag(given.get("verify", True), Place("verify")),
+        ignore_tuned=not flag(given.get("use_tuned", True), Place("use_tuned")),
+        cold_cache=flag(given.get("cold_cache", False), Place("cold_cache")),
+        priority=integer(given.get("priority", 0), Place("priority"), PRIORITIES),
     )
-    if device is not None:
+    if (device := given.get("device")) is not None:
         options.device = device.id if isinstance(device, Device) else label(device, Place("device"))
-    if samples is not None:
+    if (samples := given.get("samples")) is not None:
         options.samples = integer(samples, Place("samples"), range(1, 100_001))
-    if timeout is not None:
+    if (timeout := given.get("timeout")) is not None:
         options.timeout_seconds = _seconds(timeout, Place("timeout"))
-    if not isinstance(tune, bool | np.bool_ | None):
+    if not isinstance(tune := given.get("tune"), bool | np.bool_ | None):
         options.tune.seconds = _seconds(tune, Place("tune"))
     elif tune:
         options.tune.SetInParent()
+    has_base = given.get("base") is not None
+    if has_base and options.HasField("tune"):
+        raise SpecError("tune and base do not go together; tune in a job of its own", "tune")
+    if (threshold := given.get("threshold")) is not None:
+        if not 0 <= (fraction := real(threshold, Place("threshold"))) < math.inf:
+            raise Place("threshold").expected("a fraction from 0, such as 0.1", threshold)
+        if "base" not in given:
+            raise SpecError("threshold applies to 'base', which the job does not have", "threshold")
+        if has_base:
+            options.threshold = max(fraction, 1e-9)  # In the protocol, 0 asks for the default.
     return options
+
+
+def deadline_after(timeout: float | None) -> float:
+    """On the clock of `time.monotonic`. A time that has passed is no error."""
+    seconds = math.inf if timeout is None else real(timeout, Place("timeout"))
+    if math.isnan(seconds):
+        raise Place("timeout").expected("a number of seconds", timeout)
+    return time.monotonic() + seconds
 
 
 def client_name(given: str | None) -> str:

@@ -9,22 +9,24 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 
-from redfarm.backend import FINAL_STATES
+from redfarm.backend import FINAL_STATES, Listener
 from redfarm.data import Data
 from redfarm.endpoint import Endpoint
 from redfarm.errors import NotFoundError, UnavailableError
 from redfarm.spec import Checked
-from redfarm_model.errors import FarmError, SpecError
+from redfarm_model.errors import FarmError
 from redfarm_proto.tensors import digest_of
 from redfarm_proto.v1 import farm_pb2, farm_pb2_grpc
 from redfarm_proto.v1.job_pb2 import Device, Job, JobRequest, Kernel
 
+if TYPE_CHECKING:
+    from redfarm.follower import Follower
+
 Reply = TypeVar("Reply")
-Code = grpc.StatusCode
 
 _CONNECT_SECONDS = 4.0
 _CALL_SECONDS = 10.0
@@ -35,8 +37,6 @@ _WATCH_SECONDS = 20.0
 _SLOWEST_TRANSFER = 100_000
 """Bytes a second, below which a transfer counts as stalled."""
 _TRANSFER_ATTEMPTS = 5
-# A front end that is stopping cancels its calls.
-_PASSING = (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED)
 
 
 class Remote:
@@ -44,6 +44,9 @@ class Remote:
         self._endpoint, self._client, self._retry_seconds = endpoint, client, retry_seconds
         self._metadata = endpoint.metadata
         self._gave_up_at = -math.inf
+        self._outage = ""
+        self._follower: Follower | None = None
+        self._starting = threading.Lock()
         self._closed = threading.Event()
         self._channel = endpoint.open_channel()
         self._stub = farm_pb2_grpc.FarmStub(self._channel)
@@ -55,13 +58,15 @@ class Remote:
             self.close()
             raise endpoint.refusal(error) from None
 
-    def submit(self, spec: Checked, options: JobRequest) -> Job:
+    def submit(self, spec: Checked, options: JobRequest, base: Checked | None) -> Job:
         request = farm_pb2.SubmitRequest(
             job=options, request_id=uuid.uuid4().hex, client=self._client
         )
 
         def send() -> Job:
             request.job.spec.CopyFrom(spec.encode(self._upload))
+            if base:
+                request.job.base.CopyFrom(base.encode(self._upload))
             try:
                 return self._call(self._stub.Submit, request)
             except KeyboardInterrupt:
@@ -106,6 +111,18 @@ class Remote:
             if job.state in FINAL_STATES or time.monotonic() >= deadline:
                 return
             self._pause(0.05)
+
+    def follow(self, job_id: str, listener: Listener) -> Callable[[], None]:
+        from redfarm.follower import Follower
+
+        with self._starting:
+            self._pause(0)
+            self._follower = self._follower or Follower(self._endpoint, self._retry_seconds)
+            return self._follower.follow(job_id, listener)
+
+    def raise_if_gave_up(self, since: float) -> None:
+        if self._gave_up_at > since:
+            raise UnavailableError(self._outage)
 
     def cancel(self, job_id: str) -> Job:
         """Gives up sooner than other calls, since Ctrl-C waits for it."""
@@ -153,6 +170,10 @@ class Remote:
     def close(self) -> None:
         self._closed.set()
         self._channel.close()
+        with self._starting:
+            follower = self._follower
+        if follower:
+            follower.close()
 
     def _upload(self, data: Data) -> str:
         digest = hashlib.sha256()
@@ -192,18 +213,18 @@ class Remote:
         deadline: float = math.inf,
     ) -> Reply:
         started, pause = time.monotonic(), 0.05
-        patience = self._retry_seconds
+        patience, longest = self._retry_seconds, _CALL_SECONDS
         if started - self._gave_up_at < _BRIEF_SECONDS:
-            patience = min(patience, _BRIEF_SECONDS)
+            patience, longest = min(patience, _BRIEF_SECONDS), _BRIEF_SECONDS
         while True:
-            seconds = min(max(deadline - time.monotonic(), 1.0), _CALL_SECONDS)
+            seconds = min(max(deadline - time.monotonic(), 1.0), longest)
             try:
                 return method(request, timeout=seconds, metadata=self._metadata)
             except grpc.RpcError as error:
                 self._raise_unless_passing(error)
                 now = time.monotonic()
                 if now >= started + patience:
-                    self._gave_up_at = now
+                    self._outage, self._gave_up_at = str(self._endpoint.refusal(error)), now
                 if (left := min(started + patience, deadline) - now) <= 0:
                     raise self._endpoint.refusal(error) from None
             # At random, so that a restarted front end is not met by all its clients at once.
@@ -215,19 +236,5 @@ class Remote:
             raise FarmError("the farm was closed during the call")
 
     def _raise_unless_passing(self, error: grpc.RpcError) -> None:
-        code, details = error.code(), error.details() or error.code().name
-        if self._closed.is_set():
-            self._pause(0)
-        if code in _PASSING:
-            return
-        if code is Code.INVALID_ARGUMENT:
-            metadata: Any = error.trailing_metadata() or ()
-            raise SpecError(details, dict(metadata).get("redfarm-field", "")) from None
-        if code is Code.NOT_FOUND:
-            raise NotFoundError(details) from None
-        if code in (Code.FAILED_PRECONDITION, Code.RESOURCE_EXHAUSTED):
-            raise UnavailableError(details) from None
-        if code is Code.UNAUTHENTICATED:
-            raise self._endpoint.refusal(error) from None
-        address = self._endpoint.address
-        raise FarmError(f"the farm at {address} answered {code.name}: {details}") from None
+        self._pause(0)
+        self._endpoint.raise_unless_passing(error)

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, MutableSequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from google.protobuf.message import Message
 
-from redfarm_model.layout import LAYOUT_FIELDS, Layout
+from redfarm.plain import recipe_fields, schedule_fields
+from redfarm_model.layout import Layout
 from redfarm_model.reduction import OUTPUT
-from redfarm_proto.arrays import Array
+from redfarm_proto.arrays import Array, dtype_of
 from redfarm_proto.v1 import job_pb2, spec_pb2
 
 
@@ -79,7 +80,7 @@ class Kernel:
 class Timings:
     kernel_ms: float
     """The median of `samples_ms`; each covers all the launches."""
-    samples_ms: tuple[float, ...]
+    samples_ms: tuple[float, ...] = field(repr=False)
     q1_ms: float
     q3_ms: float
     gbps: float
@@ -107,7 +108,7 @@ class Trial:
     """measured, dropped, build_failed, run_failed, crashed, timed_out or wrong_result."""
     message: str
     kernel_ms: float
-    samples_ms: tuple[float, ...]
+    samples_ms: tuple[float, ...] = field(repr=False)
     speedup: float
     """The default schedule's time over this one's, from runs side by side."""
     finalist: bool
@@ -125,27 +126,63 @@ class Tuning:
     """Schedules that the device's limits ruled out before they were built."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Comparison:
+    """A job's spec against its base, from runs in turns on one device."""
+
+    verdict: Literal["faster", "same", "slower", "inconclusive"]
+    ratio: float
+    """The spec's time over the base's. Like `low` and `high`, it is 0 if the base failed."""
+    low: float
+    high: float
+    confidence: float
+    """The level of the interval from `low` to `high`."""
+    samples_ms: tuple[float, ...] = field(repr=False)
+    base_samples_ms: tuple[float, ...] = field(repr=False)
+    base_source: str = field(repr=False)
+    base_plan: Plan = field(repr=False)
+    base_error: str | None
+    """Why the base could not be timed."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     job_id: str
     name: str
     outputs: Mapping[str, Array]
     """'output', then the extras: argmin's and argmax's 'value', var's and std's 'mean'."""
     verified: bool
-    source: str = field(repr=False)
-    recipe: Mapping[str, Any] = field(repr=False)
+    source: str
+    recipe: Mapping[str, Any]
     """How to launch `source` without redfarm."""
-    plan: Plan = field(repr=False)
-    timings: Timings = field(repr=False)
-    device: Device = field(repr=False)
+    plan: Plan
+    timings: Timings
+    device: Device
     tuned: bool
     """Whether the schedule is a search's winner, from this job or a stored one."""
-    tuning: Tuning | None = field(repr=False)
+    tuning: Tuning | None
     """The search, if this job made one."""
+    comparison: Comparison | None
+    """With the job's base, if it has one."""
 
     @property
     def output(self) -> Array:
         return self.outputs[OUTPUT]
+
+    def __repr__(self) -> str:
+        facts = [f"{name} {dtype_of(a.dtype)}{list(a.shape)}" for name, a in self.outputs.items()]
+        facts += ["verified" if self.verified else "not verified", *["tuned"] * self.tuned]
+        if (timings := self.timings).samples_ms:
+            facts.append(f"{timings.kernel_ms:.3g} ms, {timings.gbps:.3g} GB/s on {self.device.id}")
+        if compared := self.comparison:
+            ratio = f"{compared.ratio:.2f}x the base's time" if compared.ratio else "base failed"
+            facts.append(f"{ratio} ({compared.verdict})")
+        return f"<Result {self.name!r}: {', '.join(facts)}>"
+
+    def _repr_html_(self) -> str:
+        from redfarm.report import fragment
+
+        return fragment(self)
 
 
 @dataclass(frozen=True)
@@ -154,8 +191,7 @@ class JobInfo:
 
     id: str
     name: str
-    status: str
-    """queued, running, succeeded, failed or cancelled."""
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     phase: str
     priority: int
     attempts: int
@@ -166,7 +202,7 @@ class JobInfo:
     error: str
 
 
-Value = TypeVar("Value", Device, Stage, Plan, Timings, Trial, Tuning, Result, JobInfo)
+Value = TypeVar("Value", Device, Stage, Plan, Timings, Trial, Tuning, Comparison, JobInfo)
 
 
 def _copy(into: type[Value], message: Message, **known: Any) -> Value:
@@ -191,7 +227,7 @@ def info_from(job: job_pb2.Job) -> JobInfo:
 
 
 def kernel_from(message: job_pb2.Kernel) -> Kernel:
-    return Kernel(message.source, _recipe(message.recipe), _plan(message.plan))
+    return Kernel(message.source, recipe_fields(message.recipe), _plan(message.plan))
 
 
 def result_from(job: job_pb2.Job, fetch: Callable[[spec_pb2.Tensor], Array]) -> Result:
@@ -209,13 +245,28 @@ def result_from(job: job_pb2.Job, fetch: Callable[[spec_pb2.Tensor], Array]) -> 
         device=device_from(result.device),
         tuned=result.tuned,
         tuning=_tuning(result.tuning) if result.HasField("tuning") else None,
+        comparison=_comparison(result.comparison) if result.HasField("comparison") else None,
+    )
+
+
+def _comparison(message: job_pb2.Comparison) -> Comparison:
+    verdicts = {number: name for name, number in job_pb2.Comparison.Verdict.items() if number}
+    return _copy(
+        Comparison,
+        message,
+        verdict=verdicts.get(message.verdict, "inconclusive").lower(),
+        base_source=message.base_kernel.source,
+        base_plan=_plan(message.base_kernel.plan),
+        base_error=message.base_failure.message if message.HasField("base_failure") else None,
     )
 
 
 def _tuning(tuning: job_pb2.Tuning) -> Tuning:
     statuses = {number: name.lower() for name, number in job_pb2.Candidate.Status.items()}
     trials = tuple(
-        _copy(Trial, t, schedule=_schedule(t.schedule), status=statuses.get(t.status, "unknown"))
+        _copy(
+            Trial, t, schedule=schedule_fields(t.schedule), status=statuses.get(t.status, "unknown")
+        )
         for t in tuning.trials
     )
     return _copy(Tuning, tuning, trials=trials)
@@ -225,36 +276,7 @@ def _plan(plan: job_pb2.Plan) -> Plan:
     return _copy(
         Plan,
         plan,
-        schedule=_schedule(plan.schedule),
+        schedule=schedule_fields(plan.schedule),
         clusters=tuple((cluster.size, cluster.stride) for cluster in plan.clusters),
         stages=tuple(_copy(Stage, stage) for stage in plan.stages),
     )
-
-
-def _schedule(schedule: spec_pb2.Schedule) -> dict[str, Any]:
-    given = {descriptor.name: value for descriptor, value in schedule.ListFields()}
-    if "view" in given:
-        given["view"] = tuple(schedule.view.values)
-    if "layout" in given:
-        given["layout"] = {name: tuple(getattr(schedule.layout, name)) for name in LAYOUT_FIELDS}
-    return given
-
-
-def _recipe(recipe: job_pb2.Recipe) -> dict[str, Any]:
-    return {
-        "version": recipe.version,
-        "build_options": list(recipe.build_options),
-        "buffers": [
-            {name: getattr(buffer, name) for name in (f.name for f in buffer.DESCRIPTOR.fields)}
-            for buffer in recipe.buffers
-        ],
-        "launches": [
-            {
-                "kernel": launch.kernel,
-                "arguments": [argument.buffer or argument.number for argument in launch.arguments],
-                "global_size": launch.global_size,
-                "local_size": launch.local_size,
-            }
-            for launch in recipe.launches
-        ],
-    }

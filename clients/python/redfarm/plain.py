@@ -1,0 +1,35 @@
+"""Schedules and recipes as the plain data that spec files and saved kernels hold."""
+
+from typing import Any
+
+from redfarm_model.layout import LAYOUT_FIELDS
+from redfarm_proto.v1 import job_pb2, spec_pb2
+
+
+def schedule_fields(schedule: spec_pb2.Schedule) -> dict[str, Any]:
+    given = {descriptor.name: value for descriptor, value in schedule.ListFields()}
+    if "view" in given:
+        given["view"] = tuple(schedule.view.values)
+    if "layout" in given:
+        given["layout"] = {name: tuple(getattr(schedule.layout, name)) for name in LAYOUT_FIELDS}
+    return given
+
+
+def recipe_fields(recipe: job_pb2.Recipe) -> dict[str, Any]:
+    return {
+        "version": recipe.version,
+        "build_options": list(recipe.build_options),
+        "buffers": [
+            {name: getattr(buffer, name) for name in (f.name for f in buffer.DESCRIPTOR.fields)}
+            for buffer in recipe.buffers
+        ],
+        "launches": [
+            {
+                "kernel": launch.kernel,
+                "arguments": [argument.buffer or argument.number for argument in launch.arguments],
+                "global_size": launch.global_size,
+                "local_size": launch.local_size,
+            }
+            for launch in recipe.launches
+        ],
+    }
