@@ -2,7 +2,7 @@
 
 import signal
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,19 @@ from redfarm_model.errors import FarmError, SpecError
 
 class Batch:
     def __init__(
-        self, specs: list[Spec], *, out: Path | None, kernel: bool | None, as_json: bool
+        self,
+        specs: list[Spec],
+        *,
+        out: Path | None,
+        kernel: bool | None,
+        as_json: bool,
+        on_job: Callable[[Spec, Result | None, JobError | None], None] | None = None,
     ) -> None:
         self._specs = specs
         self._folders = job_folders(out, (spec.name for spec in specs)) if out else []
         self._kernel = len(specs) == 1 if kernel is None else kernel
         self._as_json = as_json
+        self._on_job = on_job
         self._unreported: deque[tuple[int, Job]] = deque()
         self._tally: Counter[str] = Counter()
         self._status = Status.WELL
@@ -87,6 +94,8 @@ class Batch:
             self._status = max(self._status, status_of(error))
             if error.reason != "cancelled":
                 complain(f"{spec.origin}: {spec.name} failed: {error}")
+        if self._on_job:
+            self._on_job(spec, result, error)
         if self._folders:
             save_job(spec, result, self._folders[index])
 

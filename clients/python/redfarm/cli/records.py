@@ -16,11 +16,18 @@ from redfarm_proto.arrays import Array, dtype_of
 
 def job_record(job: Job, result: Result | None, error: JobError | None) -> dict[str, Any]:
     """Every key is always there; what a job did not get as far as making is null."""
-    outputs = {name: _tensor(array) for name, array in result.outputs.items()} if result else {}
     return {
         "id": job.id,
         "name": job.name,
         "status": status_word(error),
+        **result_record(result),
+        "error": error and {"reason": error.reason, "message": str(error), "detail": error.detail},
+    }
+
+
+def result_record(result: Result | None) -> dict[str, Any]:
+    outputs = {name: _tensor(array) for name, array in result.outputs.items()} if result else {}
+    return {
         "verified": bool(result and result.verified),
         "output": outputs.get(OUTPUT),
         "outputs": outputs,
@@ -31,7 +38,6 @@ def job_record(job: Job, result: Result | None, error: JobError | None) -> dict[
         "tuned": bool(result and result.tuned),
         "tuning": asdict(result.tuning) if result and result.tuning else None,
         "device": asdict(result.device) if result and result.device.id else None,
-        "error": error and {"reason": error.reason, "message": str(error), "detail": error.detail},
     }
 
 
