@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import redfarm
-from redfarm.cli import conformance, doctor, importing, kernels, manage, run, servers
+from redfarm.cli import check, conformance, doctor, importing, kernels, manage, run, servers
 from redfarm.cli.common import complain, status_of
 from redfarm_model.errors import FarmError
 
@@ -17,9 +17,10 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 all well, 1 a job failed, 2 bad input, 3 no farm or device.",
+    epilog="Exit status: 0 all well, 1 a job or gate failed, 2 bad input, 3 no farm or device.",
 )
 app.command()(run.run)
+app.command()(check.check)
 app.command("compile")(kernels.compile_files)
 app.command("import")(importing.import_files)
 for command in (kernels.explain, manage.devices, manage.jobs, manage.cancel, doctor.doctor):

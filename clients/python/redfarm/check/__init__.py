@@ -1,0 +1,1 @@
+"""`redfarm check`: the CI gate. Nothing here is public."""

@@ -1,0 +1,113 @@
+"""The base's specs, read from git into a temporary folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from redfarm.check.finding import SUFFIXES, Scope, located, meant_as_spec
+from redfarm.check.git import Commit
+from redfarm.check.loading import read_rows
+from redfarm.check.matching import Matcher
+from redfarm.check.rows import Change, Row
+from redfarm.documents import DocumentError, read_documents
+from redfarm.files import is_mlir
+from redfarm.mlir.findings import Options
+from redfarm_model.errors import SpecError
+
+
+class Base:
+    def __init__(self, commit: Commit, mirror: Path, options: Options) -> None:
+        """`mirror` stands for the file system's root, so that `../data/x.npy` stays inside it."""
+        self._commit, self._mirror, self._options = commit, mirror, options
+
+    def compare(self, rows: list[Row], scope: Scope) -> list[Row]:
+        """Tells each row how it has changed, and returns the rows of removed specs."""
+        by_file: dict[Path, list[Row]] = {}
+        for row in rows:
+            by_file.setdefault(_file_of(row), []).append(row)
+        old, elsewhere = [], []
+        for file in (self._commit.root / name for name in self._commit.files):
+            if file in by_file:
+                old += self._rows(file, by_file[file][0].file, by_file[file])
+            elif file.suffix.lower() not in SUFFIXES:
+                continue
+            elif shown := scope.shown(file):
+                old += self._rows(file, shown, [])
+            else:
+                elsewhere.append(file)
+        matcher = Matcher(rows)
+        removed = matcher.match(old)
+        if matcher.unmatched:  # They may have been moved here from outside the paths.
+            gone = [file for file in elsewhere if not os.path.lexists(file)]
+            matcher.match(
+                [row for f in gone for row in self._rows(f, Path(os.path.relpath(f)), [])]
+            )
+
+        unread = {_file_of(row): row for row in old if row.problems}
+        for row in matcher.unmatched:
+            row.change = Change.NEW
+            if fault := unread.get(_file_of(row)):
+                row.change, row.verdict = Change.CHANGED, "inconclusive"
+                row.warnings.append(
+                    f"not compared, since the base's file is invalid at line {fault.line}: "
+                    + fault.problems[0].message.replace(str(self._mirror), "")
+                )
+        broken = {_file_of(row) for row in rows if row.problems}
+        return [
+            Row(row.name, row.file, row.line, change=Change.REMOVED)
+            for row in removed
+            if _file_of(row) not in broken
+        ]
+
+    def _rows(self, file: Path, shown: Path | None, head: list[Row]) -> list[Row]:
+        copy = self._copy(file)
+        if not copy.exists() or not (head or meant_as_spec(copy)):
+            return []
+        if not is_mlir(file):
+            for name in _data_files(copy):
+                with suppress(OSError, ValueError):  # The loader says what is wrong with the name.
+                    self._copy(Path(os.path.normpath(file.parent / name)), or_link=True)
+        elif head and file.is_file() and copy.read_bytes() == file.read_bytes():
+            # Parsing MLIR takes a process, and most files have not changed.
+            return [Row(row.name, shown, row.line, row.spec) for row in head if row.spec]
+        named = bool(head) and not is_mlir(file)
+        rows = read_rows(copy, self._options, named=named)
+        for row in rows:
+            row.file = shown
+        return rows
+
+    def _copy(self, file: Path, *, or_link: bool = False) -> Path:
+        """With `or_link`, the present file stands in for one that the commit lacks."""
+        copy, root = self._mirror / file.relative_to(file.anchor), self._commit.root
+        if os.path.lexists(copy):
+            return copy
+        try:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            name = file.relative_to(root).as_posix() if file.is_relative_to(root) else ""
+            if not self._commit.copy(name, copy) and or_link and file.is_file():
+                copy.symlink_to(file)
+        except OSError as error:
+            if or_link:
+                raise
+            raise SpecError(f"cannot copy the base's {file} to {copy}: {error.strerror}") from None
+        return copy
+
+
+def _file_of(row: Row) -> Path:
+    return located(row.file or Path())
+
+
+def _data_files(spec_file: Path) -> Iterator[str]:
+    try:
+        pending = [document.content for document in read_documents(spec_file.read_bytes())]
+    except DocumentError:
+        return
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            if isinstance(name := node.get("file"), str) and not Path(name).is_absolute():
+                yield name
+            pending += node.values()
+        elif isinstance(node, list):
+            pending += node

@@ -1,0 +1,103 @@
+"""Which files a check reads, and which of a folder's files are meant as specs."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from redfarm.check.git import ignored_under
+from redfarm.documents import DocumentError, read_documents
+from redfarm.files import is_mlir
+from redfarm_model.kinds import Kind
+from redfarm_model.limits import DEFAULT_LIMITS
+
+SUFFIXES = (".yaml", ".yml", ".json", ".mlir")
+_FOREIGN_FOLDERS = (".git", "node_modules")
+_TELLING = {"kind", "combine", "dtype", "shape", "axes"}
+_KEY = re.compile(rf"""\b({"|".join(_TELLING)})["']?[ \t]*[:=]""")
+_KIND = re.compile(
+    rf"""\bkind["']?[ \t]*[:=]?[ \t]*["']?({"|".join(Kind)}|sum|prod|min|max)(?![\w-])"""
+)
+_MLIR_WORDS = re.compile(r"reduc|linalg\.generic|argmax|arg_compare")
+
+
+def located(path: Path) -> Path:
+    """Absolute. A file that is a link keeps its place, since its .npy files count from there."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+@dataclass(frozen=True)
+class Scope:
+    paths: Sequence[Path]
+    excluded: Sequence[str] = ()
+
+    def files(self) -> dict[Path, bool]:
+        """Each file once, and whether it was named. A folder that cannot be read is among them."""
+        found = {located(path): (path, True) for path in self.paths if not path.is_dir()}
+        visited: set[Path] = set()
+        for folder in filter(Path.is_dir, self.paths):
+            for path, named in self._search(folder, ignored_under(folder), visited):
+                found.setdefault(located(path), (path, named))
+        return {path: named for path, named in found.values() if not self._excludes(path)}
+
+    def shown(self, file: Path) -> Path | None:
+        """An absolute file as the search would name it, if it lies among the paths."""
+        for path in self.paths:
+            if file.is_relative_to(place := located(path)):
+                named = path / file.relative_to(place)
+                foreign = set(file.relative_to(place).parts) & set(_FOREIGN_FOLDERS)
+                return None if foreign or self._excludes(named) else named
+        return None
+
+    def _excludes(self, path: Path) -> bool:
+        names = (*map(str, (path, *path.parents)), *path.parts)
+        return any(fnmatchcase(name, str(Path(glob))) for glob in self.excluded for name in names)
+
+    def _search(
+        self, folder: Path, ignored: set[Path], visited: set[Path]
+    ) -> Iterator[tuple[Path, bool]]:
+        if (real := folder.resolve()) in visited:
+            return
+        visited.add(real)
+        try:
+            entries = sorted(folder.iterdir())
+        except OSError:
+            yield folder, True
+            return
+        for path in entries:
+            if real / path.name in ignored or self._excludes(path):
+                continue
+            if not os.path.isdir(path):  # noqa: PTH112 - Path's raises where it may not look.
+                if path.suffix.lower() in SUFFIXES:
+                    yield path, False
+            elif path.name not in _FOREIGN_FOLDERS and not os.path.exists(path / "pyvenv.cfg"):  # noqa: PTH110
+                yield from self._search(path, ignored, visited)
+
+
+def meant_as_spec(file: Path) -> bool:
+    """It errs towards yes: a broken spec must be reported, and --exclude mends a wrong guess."""
+    try:
+        if file.exists() and not file.is_file():
+            return False
+        with file.open("rb") as stream:
+            data = stream.read(DEFAULT_LIMITS.spec_file_bytes + 1)
+    except OSError:
+        return True
+    text = data.replace(b"\0", b"").decode("latin-1").lower()  # Without NULs, UTF-16 reads too.
+    if is_mlir(file):
+        return len(data) > DEFAULT_LIMITS.spec_file_bytes or bool(_MLIR_WORDS.search(text))
+    keys = set(_KEY.findall(text))
+    if _KIND.search(text):
+        return True
+    if len(keys) < 2:
+        return False
+    try:
+        contents = [document.content for document in read_documents(data)]
+    except DocumentError:
+        return True
+    items = [item for each in contents for item in (each if isinstance(each, list) else [each])]
+    return any(
+        not isinstance(item, dict | None) or len(_TELLING & set(item or ())) > 1 for item in items
+    )

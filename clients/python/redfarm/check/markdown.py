@@ -1,0 +1,81 @@
+"""Markdown for a step summary or a comment."""
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+
+from redfarm.check.rows import Findings, Outcome, Row
+from redfarm.check.terminal import passed_over
+from redfarm.cli.common import printable, printable_lines
+
+MOST_BYTES = 60_000
+"""GitHub takes 65,536 characters in a comment, and more in a step summary."""
+_MOST_IN_A_BLOCK = 6_000
+_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_HEADINGS = (
+    "| Outcome | Spec | File | Device | Time | Against the base |\n|---|---|---|---|--:|---|"
+)
+
+
+def markdown_of(findings: Findings) -> str:
+    rows = findings.gravest_first()
+    top = [f"### {findings.headline}"]
+    if findings.base:
+        top.append(f"Against {_text(findings.base[:200])}.")
+    end = [_text(passed_over(findings)[:1000])] if findings.passed_over else []
+    room = MOST_BYTES - _size([*top, _HEADINGS, *end]) - 200
+    # Half is kept for why the rows failed.
+    sections = [section for row in rows if (section := _section(row))]
+    table = _fitting(map(_table_row, rows), max(room // 2, room - _size(sections)))
+    shown = _fitting(sections, room - _size(table))
+    if len(table) < len(rows) or len(shown) < len(sections):
+        end.append(
+            f"Left out for size: {len(rows) - len(table)} rows, and the details of "
+            f"{len(sections) - len(shown)}. The other outputs have them all."
+        )
+    return "\n\n".join([*top, "\n".join([_HEADINGS, *table]), *shown, *end]) + "\n"
+
+
+def _table_row(row: Row) -> str:
+    outcome = f"**{row.outcome}**" if row.problems else row.outcome
+    texts = map(_text, (row.name, row.origin, row.device))
+    return f"| {' | '.join([outcome, *texts, row.time, row.against_base])} |"
+
+
+def _section(row: Row) -> str:
+    if row.outcome is Outcome.REMOVED or not (row.remarks() or row.diff):
+        return ""
+    title = f"{row.outcome}: {_text(row.name)}" + f" on {_text(row.place)}" * bool(row.place)
+    parts = [f"<details{' open' * bool(row.problems)}><summary>{title}</summary>"]
+    if remarks := "\n".join(map(": ".join, row.remarks())):
+        parts.append(_block(remarks, "text"))
+    if row.diff:
+        parts.append(_block(row.diff, "diff"))
+    return "\n\n".join([*parts, "</details>"])
+
+
+def _text(text: str) -> str:
+    """Inside `code`, GitHub makes no mention, reference or emoji of it either."""
+    escaped = _SYNTAX.sub(lambda match: f"&#{ord(match[0])};", html.escape(printable(text)))
+    return f"<code>{escaped}</code>" if text else ""
+
+
+def _block(text: str, language: str) -> str:
+    text = printable_lines(text)
+    if len(text) > _MOST_IN_A_BLOCK:
+        text = text[:_MOST_IN_A_BLOCK] + "\n(cut short; the rest is in --json and --html)"
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _fitting(parts: Iterable[str], room: int) -> list[str]:
+    kept = []
+    for part in parts:
+        if (room := room - _size([part])) < 0:
+            break
+        kept.append(part)
+    return kept
+
+
+def _size(parts: Sequence[str]) -> int:
+    return sum(len(part.encode()) + 2 for part in parts)

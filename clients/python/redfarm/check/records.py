@@ -1,0 +1,42 @@
+"""What `check --json` prints: the keys of `run --json`, and the check's own."""
+
+from dataclasses import asdict
+from typing import Any
+
+from redfarm.check.rows import Outcome, Row
+from redfarm.cli.records import result_record
+
+_COMPARISON = ("ratio", "low", "high", "confidence", "samples_ms", "base_samples_ms", "base_error")
+
+
+def row_record(row: Row) -> dict[str, Any]:
+    problems = [
+        {"reason": problem.reason, "message": problem.message, "detail": problem.detail}
+        for problem in row.problems
+    ]
+    status = {Outcome.PASSED: "succeeded", Outcome.REMOVED: "removed"}.get(row.outcome, "failed")
+    if any(problem.reason == "cancelled" for problem in row.problems):
+        status = "cancelled"
+    record = {"id": row.job_id, "name": row.name, "status": status, **result_record(row.result)}
+    if row.kernel:
+        plan = row.kernel.plan
+        record |= {
+            "source": row.kernel.source,
+            "plan": asdict(plan),
+            "layout_text": plan.layout_text,
+        }
+    measured = row.result and row.result.comparison
+    return record | {
+        "error": problems[0] if problems else None,
+        "file": str(row.file),
+        "line": row.line,
+        "target": row.place or None,
+        "change": row.change,
+        "verdict": row.verdict,
+        "comparison": {key: getattr(measured, key) for key in _COMPARISON} if measured else None,
+        "diff": row.diff or None,
+        "budget": asdict(row.spec.budget) if row.spec and row.spec.budget else None,
+        "problems": problems,
+        "warnings": row.warnings,
+        "notes": row.notes,
+    }
