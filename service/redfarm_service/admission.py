@@ -9,11 +9,12 @@ from redfarm_artifacts.tensors import TensorStore
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.limits import Limits
 from redfarm_model.reduction import Reduction
-from redfarm_proto.requests import PRIORITIES, check_tuning_time
+from redfarm_proto.requests import PRIORITIES, check_comparison, check_tuning_time
 from redfarm_proto.specs import read_spec
-from redfarm_proto.tensors import nbytes_of, stored_tensors, tensors_by_field
+from redfarm_proto.tensors import nbytes_of, tensors_by_field
 from redfarm_proto.v1.farm_pb2 import CompileRequest
 from redfarm_proto.v1.job_pb2 import Job, JobRequest, Kernel
+from redfarm_proto.v1.spec_pb2 import Spec
 from redfarm_service.compiling import compile_spec
 from redfarm_service.routing import choose_routes
 from redfarm_store.calls import Calls
@@ -43,10 +44,13 @@ class Admission:
         """`owner` is the name of the caller's token, which then is the client too."""
         try:
             _check_texts(request_id=request_id, client=client)
-            reduction = self._check(request, self.tensors.of(owner))
+            self._check_options(request)
+            tensors = self.tensors.of(owner)
+            reduction = self._check_spec(request.spec, tensors)
+            base = self._check_base(request.base, tensors) if request.HasField("base") else None
             # A worker that has only just fallen silent, as after an outage of Redis, may be back.
             devices = self.registry.devices(silent=True)
-            routes = choose_routes(devices, request.device, reduction)
+            routes = choose_routes(devices, request.device, reduction, base)
         except StoreError:
             raise
         except FarmError:
@@ -72,7 +76,7 @@ class Admission:
         _check_message(request, name=request.spec.name, target=request.target)
         return compile_spec(request.spec, request.target, self.limits)
 
-    def _check(self, request: JobRequest, tensors: TensorStore) -> Reduction:
+    def _check_options(self, request: JobRequest) -> None:
         _check_message(request, name=request.spec.name, device=request.device)
         if request.samples > MAX_SAMPLES:
             raise SpecError(f"samples is past the limit of {MAX_SAMPLES:,}", "samples")
@@ -89,15 +93,25 @@ class Admission:
                 "timeout_seconds",
             )
         check_tuning_time(request, self.limits)
-        reduction, _ = read_spec(request.spec, self.limits)
-        for tensor in stored_tensors(request.spec):
-            if (size := tensors.size(tensor.digest)) != nbytes_of(tensor):
+        check_comparison(request)
+
+    def _check_spec(self, spec: Spec, tensors: TensorStore) -> Reduction:
+        reduction, _ = read_spec(spec, self.limits)
+        for field, tensor in tensors_by_field(spec).items():
+            if tensor.digest and (size := tensors.size(tensor.digest)) != nbytes_of(tensor):
                 raise SpecError(
                     f"tensor {tensor.digest} holds {size:,} bytes, but its shape and type take "
                     f"{nbytes_of(tensor):,}",
-                    _field_holding(request, tensor.digest),
+                    field,
                 )
         return reduction
+
+    def _check_base(self, base: Spec, tensors: TensorStore) -> Reduction:
+        try:
+            _check_texts(name=base.name)
+            return self._check_spec(base, tensors)
+        except SpecError as error:
+            raise SpecError(f"in the base: {error}", f"base.{error.field}".rstrip(".")) from None
 
 
 def _check_message(request: Message, **texts: str) -> None:
@@ -110,8 +124,3 @@ def _check_texts(**texts: str) -> None:
     for field, text in texts.items():
         if len(text) > MAX_TEXT:
             raise SpecError(f"{field} is past the limit of {MAX_TEXT:,} characters", field)
-
-
-def _field_holding(request: JobRequest, digest: str) -> str:
-    fields = tensors_by_field(request.spec)
-    return next(field for field, tensor in fields.items() if tensor.digest == digest)

@@ -1,6 +1,7 @@
 """Which queues a job waits in."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from redfarm_model.reduction import Reduction
 from redfarm_proto.routing import NoDeviceError, capable_devices
@@ -10,11 +11,17 @@ from redfarm_store.routes import class_route, device_route
 
 
 def choose_routes(
-    devices: Sequence[Device], selector: str, reduction: Reduction, *, patient: bool = True
+    devices: Sequence[Device],
+    selector: str,
+    reduction: Reduction,
+    base: Reduction | None = None,
+    *,
+    patient: bool = True,
 ) -> list[str]:
     """A class's route where all its devices suit the job, else the routes of those that do.
 
     If none of those is in service, a `patient` job waits for any whose worker may be restarting.
+    Devices that can also hold `base` are preferred, but a base that fits none fails no job.
     """
     if not devices:
         raise NoDeviceError("the farm has no worker; start one with 'redfarm worker'")
@@ -23,6 +30,10 @@ def choose_routes(
     named = [d for d in devices if wanted in (d.id.lower(), d.id.lower().partition("@")[0])]
     capable = capable_devices(named or devices, "" if named else selector, reduction)
     chosen = _in_service(capable, patient)
+    if base:
+        with suppress(NoDeviceError):
+            both = capable_devices(capable, "", base)
+            capable, chosen = both, _in_service(both, patient)
     if named:
         return sorted(map(device_route, chosen))
     ids = {device.id for device in capable}

@@ -88,7 +88,9 @@ class Sweeper:
         for job_id, request in self.queues.first_waiting(route, _BATCH):
             try:
                 reduction = read_reduction(request.spec, self.limits)
-                routes = choose_routes(devices, request.device, reduction, patient=False)
+                compares = request.HasField("base")
+                base = read_reduction(request.base, self.limits) if compares else None
+                routes = choose_routes(devices, request.device, reduction, base, patient=False)
                 reason = ""
             except FarmError as error:
                 routes, reason = [], f"the job's devices have left the farm, and {error}"

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from google.protobuf.message import Message
 
-from redfarm_proto.tensors import stored_tensors
+from redfarm_proto.tensors import request_tensors
 from redfarm_proto.v1.job_pb2 import Failure, Job, JobRequest, Outcome
 from redfarm_store.database import FORMAT
 
@@ -47,7 +47,7 @@ def request_fields(request: JobRequest, owner: str) -> list[str | bytes | int]:
         *("priority", max(-MAX_PRIORITY, min(request.priority, MAX_PRIORITY))),
         *("tunes", int(request.HasField("tune"))),
         *("request", request.SerializeToString()),
-        *("inputs", " ".join(tensor.digest for tensor in stored_tensors(request.spec))),
+        *("inputs", " ".join(tensor.digest for tensor in request_tensors(request))),
     ]
 
 

@@ -113,6 +113,11 @@ def test_retried_submits_make_one_job(stub):
         (job_request(name="n" * 1001), "name", "1,000"),
         (job_request(samples=100_001), "samples", "100,000"),
         (job_request(priority=101), "priority", "from -100 to 100"),
+        (job_request(base=job_request(shape=[2 << 20]).spec), "base.shape", "in the base: "),
+        (job_request(base=job_request(name="n" * 1001).spec), "base.name", "1,000"),
+        (job_request(base={}), "base.dtype", "no 'dtype'"),
+        (job_request(base=job_request().spec, tune={}), "base", "tune first"),
+        (job_request(threshold=float("nan")), "threshold", "positive fraction"),
         (on_tensor("../x"), "inputs.x", "SHA-256"),
         (on_tensor("0" * 64, "é\n" * 9000), r"inputs.\xe9\n", "unknown input"),
         (JobRequest.FromString(job_request().SerializeToString() + b"\xf8\x7f\x01"), "", "upgrade"),
@@ -171,11 +176,15 @@ def test_compile_refuses_a_field_from_a_later_release(stub):
     assert "upgrade" in refusal(StatusCode.INVALID_ARGUMENT, stub.Compile, request).details()
 
 
-def test_stored_tensors_must_exist_at_the_right_size(stub):
-    refusal(StatusCode.NOT_FOUND, submit, stub, on_tensor("0" * 64))
-    short = on_tensor(upload(stub, bytes(31)).digest)
+@pytest.mark.parametrize("place", ["spec", "base"])
+def test_stored_tensors_must_exist_at_the_right_size(stub, place):
+    def naming(digest):
+        return JobRequest(**{"spec": job_request().spec, place: on_tensor(digest).spec})
+
+    refusal(StatusCode.NOT_FOUND, submit, stub, naming("0" * 64))
+    short = naming(upload(stub, bytes(31)).digest)
     assert "holds 31 bytes" in refusal(StatusCode.INVALID_ARGUMENT, submit, stub, short).details()
-    assert submit(stub, on_tensor(upload(stub, bytes(32)).digest)).state == Job.QUEUED
+    assert submit(stub, naming(upload(stub, bytes(32)).digest)).state == Job.QUEUED
 
 
 def test_a_full_queue_refuses_jobs_until_one_leaves(stub):

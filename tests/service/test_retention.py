@@ -15,7 +15,8 @@ from tests.support.farm import job_request
 ROUTE, HOUR, FOREVER = "v1-class-a", 3600, math.inf
 
 
-def test_a_tensor_stays_for_as_long_as_a_job_of_its_owner_needs_it(database, tmp_path):
+@pytest.mark.parametrize("place", ["spec", "base"])
+def test_a_tensor_stays_for_as_long_as_a_job_of_its_owner_needs_it(database, tmp_path, place):
     jobs, queues, tensors = Jobs(database), Queues(database), TensorStore(str(tmp_path))
     given, made, spare = map(digest_of, (b"given", b"made", b"spare"))
     for owner, data in [("a b", b"given"), ("a b", b"made"), ("a b", b"spare"), ("c", b"given")]:
@@ -29,7 +30,7 @@ def test_a_tensor_stays_for_as_long_as_a_job_of_its_owner_needs_it(database, tmp
         return sorted(path.name for path in tmp_path.rglob("?" * 64) if path.is_file())
 
     request, outcome = job_request(), Outcome()
-    request.spec.inputs["x"].tensor.digest = given
+    getattr(request, place).inputs["x"].tensor.digest = given
     outcome.result.outputs["output"].digest = made
     _, waiting = (jobs.submit(request, [ROUTE], "", 9, owner="a b") for _ in range(2))
     queues.finish(queues.claim(ROUTE, "w"), outcome)

@@ -31,6 +31,12 @@ def test_a_class_is_split_when_some_of_it_is_too_small():
     assert routes("cpu", shape=[1000]) == {device_route(BIG)}
 
 
+def test_a_base_narrows_the_devices_unless_it_fits_none():
+    spec, base = (read_reduction(job_request(dtype=dtype).spec) for dtype in ("f32", "f64"))
+    assert choose_routes([BIG, GPU], "", spec, base) == [class_route(BIG)]
+    assert choose_routes([BIG, GPU], "gpu", spec, base) == [class_route(GPU)]
+
+
 def test_a_refusal_gives_each_devices_reason():
     with pytest.raises(NoDeviceError, match=r"small has 1,000 bytes.*big has no f64"):
         routes("", [SMALL, GPU], dtype="f64", shape=[1000])

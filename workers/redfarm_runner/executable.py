@@ -22,6 +22,7 @@ class Executable:
         self._kernels = [cl.Kernel(self.binary.program, each.kernel) for each in program.launches]
         self._outputs = {t.name: aligned_empty(t.shape, t.dtype) for t in reduction.outputs}
         self._memory: dict[str, cl.Buffer] = {}
+        self._tensors: dict[str, Array] = {}
         self._written: list[tuple[Buffer, Array]] = []
         for buffer in program.buffers:
             if buffer.role is Role.SCRATCH:
@@ -35,13 +36,14 @@ class Executable:
         """Takes the inputs and accs by name. Fills outputs and scratch with the byte `poison`.
 
         A CPU device reads aligned arrays in place, so leave them unchanged until the next load.
-        `beside` has these tensors loaded already, and shares the buffers that fit.
+        `beside` shares the buffers that fit, of the very arrays that it has loaded too.
         """
         self.unload()
+        self._tensors = dict(tensors)
         for buffer in self.program.buffers:
             if buffer.role not in (Role.INPUT, Role.ACC):
                 continue
-            if beside and buffer in beside.program.buffers:
+            if beside and beside._holds(buffer, tensors[buffer.tensor]):
                 self._memory[buffer.name] = beside._memory[buffer.name]
             else:
                 host = _window(buffer, tensors[buffer.tensor])
@@ -65,6 +67,7 @@ class Executable:
 
     def unload(self) -> None:
         self._memory.clear()
+        self._tensors.clear()
 
     def launch(self) -> float:
         """Runs every launch. Returns the milliseconds from the first's start to the last's end."""
@@ -77,6 +80,9 @@ class Executable:
                 # Reading a buffer into the memory that backs it is allowed, and copies nothing.
                 cl.enqueue_copy(self.device.queue, _bytes(host), self._memory[buffer.name])
         return self._outputs
+
+    def _holds(self, buffer: Buffer, tensor: Array) -> bool:
+        return buffer in self.program.buffers and self._tensors.get(buffer.tensor) is tensor
 
     def _allocate(self, host: Array, access: cl.mem_flags) -> cl.Buffer:
         data = _bytes(host) if host.size else np.zeros(ALIGNMENT, np.uint8)  # none may be empty

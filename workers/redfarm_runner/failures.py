@@ -5,6 +5,9 @@ from pathlib import Path
 from redfarm_model.errors import FarmError
 from redfarm_proto.v1.job_pb2 import Failure
 
+BASE_PHASE = "base"
+"""The job's own spec has succeeded by then, so what goes wrong is its base's fault."""
+
 
 class JobFailedError(FarmError):
     def __init__(self, reason: "Failure.Reason.ValueType", message: str, detail: str = "") -> None:

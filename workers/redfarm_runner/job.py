@@ -19,10 +19,12 @@ from redfarm_model.target import Target
 from redfarm_proto.kernels import kernel_message
 from redfarm_proto.routing import NoDeviceError, capable_devices
 from redfarm_proto.specs import read_spec
-from redfarm_proto.v1.job_pb2 import Failure, JobRequest, Outcome, Result
+from redfarm_proto.v1.job_pb2 import Comparison, Failure, JobRequest, Kernel, Outcome, Result
+from redfarm_proto.v1.spec_pb2 import Spec
+from redfarm_runner.comparing import Side, compare, shared_with
 from redfarm_runner.device import OpenDevice
 from redfarm_runner.executable import Executable
-from redfarm_runner.failures import JobFailedError
+from redfarm_runner.failures import BASE_PHASE, JobFailedError
 from redfarm_runner.limit import evictor, limit_gbps, outgrows_caches
 from redfarm_runner.noise import quartiles
 from redfarm_runner.tensors import array_of, input_arrays, output_tensor
@@ -48,7 +50,10 @@ def run_job(
 ) -> Outcome:
     job, failure, started = _Job(device, request, files, report), None, time.perf_counter()
     try:
-        job.run(lower, output_dir)
+        head = job.run(lower, output_dir)
+        if request.HasField("base"):
+            job.result.timings.total_ms = (time.perf_counter() - started) * 1e3
+            job.compare_with_base(head, lower)
     except Exception as error:
         failure = failure_of(error)
     job.result.timings.total_ms = (time.perf_counter() - started) * 1e3
@@ -62,13 +67,10 @@ class _Job:
         self._device, self._request, self._files, self._report = device, request, files, report
         self.result = Result(device=device.description)
 
-    def run(self, lower: Lower, output_dir: Path) -> None:
+    def run(self, lower: Lower, output_dir: Path) -> Side:
         request, spec, timings = self._request, self._request.spec, self.result.timings
         with self._phase("lower"):
-            reduction, schedule = read_spec(spec)
-            capable_devices([self._device.description], "", reduction)
-            program = lower(reduction, schedule, self._device.target)
-            self.result.kernel.CopyFrom(kernel_message(program))
+            reduction, program = self._lowered(spec, lower, self.result.kernel)
         with self._phase("build", Result(kernel=self.result.kernel)):
             executable = Executable(self._device, reduction, program)
             timings.build_cached = executable.binary.cached
@@ -97,6 +99,54 @@ class _Job:
             if given.dtype:
                 wanted = array_of(given, self._files)
                 check_expectation(spec.expect, name, wanted, outputs, verifier.reference, tensors)
+        return Side(executable, tensors)
+
+    def compare_with_base(self, head: Side, lower: Lower) -> None:
+        result, request = self.result, self._request
+        # All of it, so that a base that kills this process cannot fail the job.
+        done = Result(outputs=result.outputs, verified=result.verified, timings=result.timings)
+        self._report(BASE_PHASE, done)
+        comparison = result.comparison
+        try:
+            base = self._ready_base(head, lower)
+        except Exception as error:
+            comparison.verdict = Comparison.INCONCLUSIVE
+            comparison.base_failure.CopyFrom(failure_of(error))
+            return
+        self._report("compare", Result())
+        evict = evictor(self._device) if request.cold_cache else None
+        comparison.MergeFrom(compare(head, base, request.threshold, evict))
+
+    def _ready_base(self, head: Side, lower: Lower) -> Side:
+        """Verified like the job's own. Its `expect` says nothing of its speed, and is not read."""
+        request, checked = self._request, not self._request.skip_verify
+        reduction, program = self._lowered(request.base, lower, self.result.comparison.base_kernel)
+        executable = Executable(self._device, reduction, program)
+        verifier = Verifier(executable)
+        if checked and not verifier.probed():
+            head.executable.unload()  # as above: a probe takes as much memory as the input
+            head.tensors = {}
+            verifier.run_probes()
+            head.tensors = input_arrays(request.spec, head.executable.reduction, self._files)
+            head.executable.load(head.tensors)
+        tensors = head.tensors
+        if (reduction, *_data(request.base)) != (head.executable.reduction, *_data(request.spec)):
+            tensors = shared_with(input_arrays(request.base, reduction, self._files), tensors)
+        executable.load(tensors, verifier.poison, beside=head.executable)
+        if checked:
+            verifier.check_input(tensors)
+        executable.launch()
+        if checked:
+            verifier.check_unchanged(executable.read())
+        return Side(executable, tensors)
+
+    def _lowered(self, spec: Spec, lower: Lower, kernel: Kernel) -> tuple[Reduction, Program]:
+        """Also fills in `kernel`."""
+        reduction, schedule = read_spec(spec)
+        capable_devices([self._device.description], "", reduction)
+        program = lower(reduction, schedule, self._device.target)
+        kernel.CopyFrom(kernel_message(program))
+        return reduction, program
 
     def _measure(self, executable: Executable) -> None:
         device, request, timings = self._device, self._request, self.result.timings
@@ -122,6 +172,10 @@ class _Job:
             yield
         finally:
             setattr(timings, field, getattr(timings, field) + (time.perf_counter() - started) * 1e3)
+
+
+def _data(spec: Spec) -> tuple[object, ...]:
+    return spec.inputs, spec.acc, spec.acc_index
 
 
 def failure_of(error: Exception) -> Failure:

@@ -9,11 +9,19 @@ from pathlib import Path
 from redfarm_model.limits import DEFAULT_LIMITS
 from redfarm_model.target import Target
 from redfarm_proto.routing import NoDeviceError
-from redfarm_proto.v1.job_pb2 import Candidate, Device, Failure, JobRequest, Outcome, Result
+from redfarm_proto.v1.job_pb2 import (
+    Candidate,
+    Comparison,
+    Device,
+    Failure,
+    JobRequest,
+    Outcome,
+    Result,
+)
 from redfarm_proto.v1.runner_pb2 import RunCommand, RunnerCommand, RunnerReply, TaskStep
 from redfarm_proto.v1.tuning_pb2 import SearchReport, SearchTask
 from redfarm_runner.discovery import Survey, locate, survey
-from redfarm_runner.failures import partial_output
+from redfarm_runner.failures import BASE_PHASE, partial_output
 from redfarm_runner.process import (
     CancelledError,
     Child,
@@ -83,7 +91,7 @@ class Runner:
     ) -> Outcome:
         """A job's fault is a Failure in the outcome, never an exception.
 
-        `files` has the bytes of the spec's stored tensors, by digest. An output too large to
+        `files` has the bytes of the request's stored tensors, by digest. An output too large to
         travel inline is written to `output_dir`, under its digest. `spent` seconds of the
         job's time are already gone.
         """
@@ -104,7 +112,8 @@ class Runner:
                 if on_phase:
                     on_phase(phase)
                 reply = child.receive(deadline, cancelled)
-            reusable = reply.outcome.failure.reason not in _SPOILING
+            failures = reply.outcome.failure, reply.outcome.result.comparison.base_failure
+            reusable = all(each.reason not in _SPOILING for each in failures)
             return reply.outcome
         except CancelledError:
             return Outcome(result=made, cancelled=True)
@@ -121,6 +130,10 @@ class Runner:
                 self.close()
                 if (leftover := partial_output(output_dir, pid)).exists():
                     leftover.unlink()
+        if phase == BASE_PHASE:
+            comparison = Comparison(verdict=Comparison.INCONCLUSIVE, base_failure=failure)
+            made.comparison.CopyFrom(comparison)
+            return Outcome(result=made)
         return Outcome(result=made, failure=failure)
 
     def run_task(

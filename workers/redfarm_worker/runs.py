@@ -47,6 +47,8 @@ class Run:
         if self.request.HasField("tune"):
             return self._search()
         stored = None if self.request.ignore_tuned else self.winners.find(self.request)
+        if self.request.HasField("base") and not self.request.ignore_tuned:
+            return self._both_tuned_or_neither(stored)
         if stored is None:
             return self._run(self.request)
         outcome, fault = self._tuned_or_default(self.request, stored, 0.0)
@@ -75,6 +77,25 @@ class Run:
             plan = result.kernel.plan
             if not self.winners.keep(self.request, plan.schedule):
                 plan.notes.append("the tuned schedule could not be stored")
+        return outcome
+
+    def _both_tuned_or_neither(self, stored: Schedule | None) -> Outcome:
+        """A tuned kernel against an untuned one would say nothing of what the specs changed."""
+        request, started = self.request, time.monotonic()
+        base_stored = self.winners.find(JobRequest(spec=request.base))
+        reason = "only one of the spec and its base has a stored winner"
+        if stored and base_stored:
+            both = search.with_schedule(request, stored)
+            both.base.schedule.CopyFrom(base_stored)
+            tuned = self._run(both)
+            fault = tuned.failure if tuned.failure.reason else tuned.result.comparison.base_failure
+            if fault.reason not in _SCHEDULE_FAULTS:
+                tuned.result.tuned = True
+                return tuned
+            reason = f"a tuned one failed: {fault.message}"
+        outcome = self._run(request, time.monotonic() - started)
+        if (stored or base_stored) and outcome.result.HasField("kernel"):
+            outcome.result.kernel.plan.notes.append(f"neither schedule is tuned, since {reason}")
         return outcome
 
     def _search(self) -> Outcome:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from redfarm_artifacts.tensors import TensorStore
-from redfarm_proto.tensors import stored_tensors
+from redfarm_proto.tensors import request_tensors
 from redfarm_proto.v1.job_pb2 import Device, JobRequest
 from redfarm_runner.supervisor import Runner
 from redfarm_store.calls import Calls
@@ -38,7 +38,7 @@ class Station:
     shutdown: Shutdown
 
     def fetch(self, request: JobRequest, owner: str, workspace: Path) -> dict[str, Path]:
-        digests = {tensor.digest for tensor in stored_tensors(request.spec)}
+        digests = {tensor.digest for tensor in request_tensors(request)}
         return {digest: self.tensors.of(owner).fetch(digest, workspace) for digest in digests}
 
     def record(self, write: Callable[[], Reply]) -> Reply | None:

@@ -747,7 +747,7 @@ class Failure(google.protobuf.message.Message):
         WRONG_RESULT: Failure._Reason.ValueType  # 4
         """The kernel disagreed with the reference."""
         UNEXPECTED_RESULT: Failure._Reason.ValueType  # 5
-        """The output differs from the spec's expect."""
+        """The output differs from the spec's expect, or a NaN was met that the spec refuses."""
         TIMED_OUT: Failure._Reason.ValueType  # 6
         CRASHED: Failure._Reason.ValueType  # 7
         """The runner or the worker died."""
@@ -764,7 +764,7 @@ class Failure(google.protobuf.message.Message):
     WRONG_RESULT: Failure.Reason.ValueType  # 4
     """The kernel disagreed with the reference."""
     UNEXPECTED_RESULT: Failure.Reason.ValueType  # 5
-    """The output differs from the spec's expect."""
+    """The output differs from the spec's expect, or a NaN was met that the spec refuses."""
     TIMED_OUT: Failure.Reason.ValueType  # 6
     CRASHED: Failure.Reason.ValueType  # 7
     """The runner or the worker died."""
