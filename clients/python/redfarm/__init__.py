@@ -30,6 +30,7 @@ __all__ = [
     "Tuning",
     "UnavailableError",
     "__version__",
+    "aio",
     "as_completed",
     "connect",
     "load",
@@ -37,6 +38,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from redfarm import aio
     from redfarm.completion import as_completed
     from redfarm.farm import Farm, Job, connect, local
     from redfarm.files import SpecWarning, load
@@ -68,6 +70,8 @@ else:
     def __getattr__(name):
         if name == "__version__":
             return import_module("importlib.metadata").version("redfarm")
+        if name == "aio":
+            return import_module("redfarm.aio")
         if name not in _MODULES:
             raise AttributeError(f"module 'redfarm' has no attribute {name!r}")
         return getattr(import_module(f"redfarm.{_MODULES[name]}"), name)

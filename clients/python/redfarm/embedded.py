@@ -22,7 +22,7 @@ from redfarm.errors import NotFoundError, UnavailableError
 from redfarm.spec import Checked
 from redfarm_model.errors import FarmError, SpecError
 from redfarm_model.limits import DEFAULT_LIMITS
-from redfarm_proto.requests import check_tuning_time
+from redfarm_proto.requests import check_comparison, check_tuning_time
 from redfarm_proto.routing import NoDeviceError, capable_devices
 from redfarm_proto.tensors import request_tensors
 from redfarm_proto.v1.job_pb2 import Device, Failure, Job, JobRequest, Kernel, Outcome
@@ -88,6 +88,7 @@ class Embedded:
             request.spec.CopyFrom(spec.encode(store))
             if base:
                 request.base.CopyFrom(base.encode(store))
+            check_comparison(request)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise

@@ -29,6 +29,7 @@ from redfarm_proto.arrays import Array, array_from
 from redfarm_proto.tensors import nbytes_of
 from redfarm_proto.v1 import job_pb2, spec_pb2
 
+CLOSED = "the farm is closed; fetch results inside its 'with' block"
 _OPTIONS = JobOptions.__optional_keys__
 
 
@@ -136,7 +137,7 @@ class Farm:
     @property
     def _backend(self) -> Backend:
         if not self._close.alive:
-            raise FarmError("the farm is closed; fetch results inside its 'with' block")
+            raise FarmError(CLOSED)
         return self._open_backend
 
 

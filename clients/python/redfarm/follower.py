@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
+from copy import copy
 from typing import Any
 
 import grpc
@@ -78,7 +79,7 @@ class Follower:
     def _fail_all(self, error: FarmError) -> None:
         for listener in list(self._streams):
             self._stop(listener)
-            listener(error)
+            listener(copy(error))  # Each raise of one error would lengthen its traceback.
 
     async def _stream(self, job_id: str, listener: Listener) -> None:
         try:

@@ -35,16 +35,12 @@ def job_options(**given: Unpack[JobOptions]) -> JobRequest:
         options.tune.seconds = _seconds(tune, Place("tune"))
     elif tune:
         options.tune.SetInParent()
-    has_base = given.get("base") is not None
-    if has_base and options.HasField("tune"):
-        raise SpecError("tune and base do not go together; tune in a job of its own", "tune")
     if (threshold := given.get("threshold")) is not None:
         if not 0 <= (fraction := real(threshold, Place("threshold"))) < math.inf:
             raise Place("threshold").expected("a fraction from 0, such as 0.1", threshold)
         if "base" not in given:
             raise SpecError("threshold applies to 'base', which the job does not have", "threshold")
-        if has_base:
-            options.threshold = max(fraction, 1e-9)  # In the protocol, 0 asks for the default.
+        options.threshold = max(fraction, 1e-9)  # In the protocol, 0 asks for the default.
     return options
 
 

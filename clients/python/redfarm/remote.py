@@ -8,7 +8,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
@@ -18,6 +17,7 @@ from redfarm.data import Data
 from redfarm.endpoint import Endpoint
 from redfarm.errors import NotFoundError, UnavailableError
 from redfarm.spec import Checked
+from redfarm.stalls import StalledError, Watchdog
 from redfarm_model.errors import FarmError
 from redfarm_proto.tensors import digest_of
 from redfarm_proto.v1 import farm_pb2, farm_pb2_grpc
@@ -35,7 +35,9 @@ _BRIEF_SECONDS = 2.0
 _WATCH_SECONDS = 20.0
 """A watch is renewed this often, which is how a farm that has gone silent is noticed."""
 _SLOWEST_TRANSFER = 100_000
-"""Bytes a second, below which a transfer counts as stalled."""
+"""Bytes a second."""
+_SLOWEST_STORE = 1_000_000
+"""Bytes a second at which a farm syncs an upload, or passes it on to its bucket."""
 _TRANSFER_ATTEMPTS = 5
 
 
@@ -132,14 +134,15 @@ class Remote:
     def read(self, job_id: str, digest: str, into: memoryview) -> None:
         reference = farm_pb2.TensorRef(digest=digest)
 
-        def download(**call: Any) -> int:
-            size = 0
-            for chunk in self._stub.Download(reference, **call):
+        def download(watchdog: Watchdog, **call: Any) -> int:
+            size, watchdog.call = 0, self._stub.Download(reference, **call)
+            for chunk in watchdog.call:
                 data = chunk.data
                 start, size = size, size + len(data)
                 if size > len(into):
                     break
                 into[start:size] = data
+                watchdog.moved()
             return size
 
         try:
@@ -181,12 +184,20 @@ class Remote:
             digest.update(chunk)
         reference = farm_pb2.TensorRef(digest=digest.hexdigest(), size_bytes=data.nbytes)
 
-        def upload(**call: Any) -> None:
+        def messages(chunks: Iterator[memoryview], watchdog: Watchdog) -> Iterator[Any]:
+            yield farm_pb2.UploadRequest(tensor=reference)
+            for chunk in chunks:
+                yield farm_pb2.UploadRequest(data=bytes(chunk))
+                watchdog.moved()
+            watchdog.moved(extra_seconds=data.nbytes / _SLOWEST_STORE)
+
+        def upload(watchdog: Watchdog, **call: Any) -> None:
             try:
                 self._call(self._stub.FindTensor, reference)
             except NotFoundError:
-                rest = (farm_pb2.UploadRequest(data=bytes(chunk)) for chunk in data.chunks())
-                self._stub.Upload(chain([farm_pb2.UploadRequest(tensor=reference)], rest), **call)
+                watchdog.moved()
+                watchdog.call = self._stub.Upload.future(messages(data.chunks(), watchdog), **call)
+                watchdog.call.result()
 
         self._transfer(upload, data.nbytes)
         return reference.digest
@@ -200,7 +211,11 @@ class Remote:
                 self._pause(0.05 * 3**attempt)
                 self.devices()  # Returns once the farm is back.
             try:
-                return stream(timeout=seconds, metadata=self._metadata)
+                with Watchdog() as watchdog:
+                    return stream(watchdog, timeout=seconds, metadata=self._metadata)
+            except StalledError:
+                farm = f"the farm at {self._endpoint.address}"
+                failure: FarmError = UnavailableError(f"a transfer to or from {farm} has stalled")
             except grpc.RpcError as error:
                 self._raise_unless_passing(error)
                 failure = self._endpoint.refusal(error)

@@ -1,0 +1,102 @@
+"""Waits for many jobs, and on a front end that is started again or frozen."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+import redfarm
+from redfarm import aio
+from redfarm_store.database import Database
+from redfarm_store.jobs import Jobs
+from tests.client.helpers import ENDLESS
+from tests.service.test_restarts import SMALL, FrontEnd
+from tests.support.farm import PATIENCE, frozen
+
+
+@pytest.fixture(scope="module")
+def front_end(tmp_path_factory):
+    with ExitStack() as stack:
+        yield FrontEnd(stack, tmp_path_factory.mktemp("artifacts"))
+
+
+def test_jobs_come_as_they_end(farm):
+    device = farm.devices()[0]
+    running = farm.submit(device=device, **ENDLESS)
+    try:
+        right, wrong, dropped = (
+            farm.submit(SMALL, device=device, inputs={"x": [1] * 8}, expect=n, samples=1)
+            for n in (8, 9, 8)
+        )
+        with pytest.raises(TimeoutError, match="2 of 2 jobs had not ended"):
+            next(redfarm.as_completed([running, right], timeout=0.05))
+        ended = redfarm.as_completed([running, right, wrong, dropped, right], PATIENCE)
+        dropped.cancel()
+        assert next(ended) is dropped
+    finally:
+        running.cancel()
+    rest = list(ended)
+    assert (len(rest), set(rest)) == (3, {running, right, wrong})
+    assert right.result().output == 8
+    with pytest.raises(redfarm.JobError, match="9"):
+        wrong.result()
+    assert list(redfarm.as_completed([right, wrong], timeout=0)) == [right, wrong]
+
+
+def test_what_is_not_a_job_or_a_time_is_refused_at_the_call():
+    assert list(redfarm.as_completed([])) == []
+    for module in (redfarm, aio):
+        with pytest.raises(redfarm.FarmError, match="takes the jobs of"):
+            module.as_completed(["an id"])
+        with pytest.raises(redfarm.SpecError, match="timeout must be a number"):
+            module.as_completed([], timeout=float("nan"))
+
+
+def test_as_completed_outlasts_a_restart_and_a_lost_job(front_end):
+    with ThreadPoolExecutor() as pool, front_end.connect() as farm:
+        lost, first, second = (farm.submit(SMALL) for _ in range(3))
+        lost._id = "0" * 16
+        ended = redfarm.as_completed([lost, first, second], PATIENCE)
+        assert next(ended) is lost
+        with pytest.raises(redfarm.NotFoundError):
+            lost.result()
+        front_end.stop()
+        Jobs(Database(front_end.redis.url)).cancel(second.id, "")
+        front_end.start()
+        assert next(ended) is second
+        waiting = pool.submit(next, ended)
+        farm.close()
+        assert "closed" in str(waiting.exception())
+
+
+def test_no_call_hangs_on_a_frozen_front_end(front_end, monkeypatch):
+    async def crowd(job_id, freeze):
+        async with aio.connect(front_end.address, retry_seconds=0.2) as farm:
+            job = await farm.job(job_id)
+            waits = freeze()
+            calls = [job.result(), anext(aio.as_completed([job])), job.cancel()]
+            calls += [farm.reduce([1, 2], "add") for _ in range(1000)]
+            # A few at a time, each with its own retries, would take minutes.
+            async with asyncio.timeout(45):
+                errors = await asyncio.gather(*calls, return_exceptions=True)
+            return errors + [wait.exception(45) for wait in waits]
+
+    def freeze():
+        for name in ("remote._CALL_SECONDS", "remote._WATCH_SECONDS", "follower._CALL_SECONDS"):
+            monkeypatch.setattr(f"redfarm.{name}", 0.5)
+        stack.enter_context(frozen(front_end.process.pid))
+        calls = [job.result, job.info, job.cancel, farm.jobs, farm.devices]
+        calls += [
+            lambda: next(redfarm.as_completed([job])),
+            lambda: farm.reduce(np.ones(1 << 18, np.int32), "add"),
+            lambda: farm.compile(SMALL, target="opencl-1.2"),
+            lambda: farm._backend.read(job.id, "0" * 64, memoryview(bytearray(1))),
+        ]
+        return [pool.submit(call) for call in calls]
+
+    with ThreadPoolExecutor(9) as pool, front_end.connect(0.2) as farm, ExitStack() as stack:
+        job = farm.submit(SMALL)
+        errors = asyncio.run(crowd(job.id, freeze))
+    assert {type(error) for error in errors} == {redfarm.UnavailableError}
