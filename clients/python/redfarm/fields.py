@@ -94,7 +94,7 @@ def _cluster(value: object, place: Place) -> dict[str, int]:
 
 def _values(value: object, place: Place) -> Source:
     """An array stays one, so that it can stand beside a dtype or a shape at no cost."""
-    return (read_array if isinstance(value, np.ndarray) else read_values)(value, place)
+    return (read_array if hasattr(value, "__dlpack__") else read_values)(value, place)
 
 
 _SOURCES: dict[str, Reader] = {"values": _values, "file": read_npy}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from redfarm.dlpack import through_dlpack
 from redfarm.scalars import Number, Place, shown, to_number
 from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
@@ -108,6 +109,7 @@ def read_array(value: object, place: Place) -> Source:
         return Values(values.numbers, values.shape, _natural_dtype(values.numbers))
     if isinstance(value, np.ma.MaskedArray):
         raise place.error("a masked array would lose its mask; pass array.filled(identity)")
+    value = through_dlpack(value, place)
     try:
         array = np.array(value, copy=None if place.borrows else True)
         return InMemory(array, dtype_of(array.dtype))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from redfarm.data import Data, fills, fit
 from redfarm.fields import Budget, Input, message_fields, read_fields
 from redfarm.inputs import describe_inputs, implied_by
+from redfarm.keywords import SpecFields
 from redfarm.scalars import Place
 from redfarm.sources import Source
 from redfarm_model.errors import SpecError
@@ -57,10 +58,10 @@ class Spec:
 
     __slots__ = ("_checked",)
 
-    def __init__(self, **fields: Any) -> None:
+    def __init__(self, **fields: Unpack[SpecFields]) -> None:
         self._checked = check(fields, Place())
 
-    def replace(self, **fields: Any) -> "Spec":
+    def replace(self, **fields: Unpack[SpecFields]) -> "Spec":
         """A spec with these fields changed. None removes a field."""
         return spec_of(check(fields, Place(), base=self._checked))
 
