@@ -77,6 +77,9 @@ def _syntax_error(error: MarkedYAMLError, data: bytes) -> DocumentError:
     line = min((error.problem_mark or error.context_mark).line + 1, len(lines))
     text = lines[line - 1].decode(errors="replace").strip(" ")
     message = f"invalid YAML or JSON{f' at {shown(text)}' if text else ''}: {error.problem}"
+    comments = (n for n, each in enumerate(lines[:line], 1) if each.lstrip().startswith(b"//"))
+    if comment := next(comments, None):
+        return DocumentError(comment, "invalid YAML or JSON: a comment starts with #, not //")
     if text.startswith("\t") and "token" in message:
         message += "; indent with spaces, not tabs"
     elif "mapping values are not allowed" in message:

@@ -105,6 +105,7 @@ def _tables(document: Document) -> list[Table]:
 
 def _spec(table: Table, file: Path, default_name: str) -> Spec:
     fields = {**table, "name": table.get("name") or default_name}
+    fields.pop("$schema", None)  # How a JSON file names its schema to an editor.
     try:
         return spec_of(check(fields, Place(folder=file.parent), origin=f"{file}:{table.line}"))
     except SpecError as error:
