@@ -13,7 +13,7 @@ from redfarm_compiler.addressing import (
 )
 from redfarm_compiler.expression import expression_function
 from redfarm_compiler.frame import Frame
-from redfarm_compiler.memory import Address, load, parameter
+from redfarm_compiler.memory import Address, load, parameter, pointer_to
 from redfarm_compiler.operators.base import Element
 from redfarm_compiler.text import digit, linear, operand
 from redfarm_compiler.tiling import WIDEST_VECTOR
@@ -75,16 +75,25 @@ class Inputs:
 
     def read(self, frame: Frame, values: Values, indices: Sequence[str]) -> Element:
         reduction, tensors = self.reduction, self.reduction.read_inputs
-        loaded = [self._load(frame, values, tensor, indices) for tensor in tensors]
+        loaded, pointers = [], []
+        for tensor in tensors:
+            name, dtype = name_in_c(tensor), tensor.dtype
+            address, constant = self._address(frame, tensor, indices)
+            if constant:
+                loaded.append(values.splat(load(values.scalar, name, dtype, address), dtype))
+            else:
+                loaded.append(load(values, name, dtype, address))
+            if tensor.count == prod(reduction.shape):
+                pointers.append(pointer_to(name, address))
         if mapping := reduction.map:
             names = {tensor.name: (name_in_c(tensor), tensor.dtype) for tensor in tensors}
             call = f"{expression_function(values, 'map', mapping, names)}({', '.join(loaded)})"
             value = values.convert(call, mapping.dtype, reduction.acc_dtype)
         else:
             value = values.convert(loaded[0], tensors[0].dtype, reduction.acc_dtype)
-        dtype = frame.operator.index_dtype
-        index = self._index(values, indices, dtype) if dtype else ""
-        return Element(value, index)
+        index_dtype = frame.operator.index_dtype
+        index = self._index(values, indices, index_dtype) if index_dtype else ""
+        return Element(value, index, pointers=tuple(pointers))
 
     @property
     def _strides(self) -> list[int]:
@@ -93,9 +102,10 @@ class Inputs:
     def _segments(self, tensor: TensorType) -> list[Segment]:
         return broadcast_segments(self.reduction.shape, tensor.shape, tensor.dims)
 
-    def _load(
-        self, frame: Frame, values: Values, tensor: TensorType, indices: Sequence[str]
-    ) -> str:
+    def _address(
+        self, frame: Frame, tensor: TensorType, indices: Sequence[str]
+    ) -> tuple[Address, bool]:
+        """Also whether the input is constant along the last dimension."""
         name, strides = name_in_c(tensor), self.strides(tensor)
         if strides is None:
             segments = self._segments(tensor)
@@ -108,9 +118,7 @@ class Inputs:
             constant = not strides or strides[-1] == 0
         if tensor in self.windowed:
             address = replace(address, offset=f"({address.offset} - (long){name}_start)")
-        if constant:
-            return values.splat(load(values.scalar, name, tensor.dtype, address), tensor.dtype)
-        return load(values, name, tensor.dtype, address)
+        return address, constant
 
     def _index(self, values: Values, indices: Sequence[str], dtype: DType) -> str:
         """The position among the reduced elements, in row-major order."""

@@ -39,7 +39,7 @@ def load(values: Values, name: str, dtype: DType, address: Address) -> str:
     """In a register's form."""
     if values.width == 1:
         return values.decode(f"{name}[{address.offset}]", dtype)
-    pointer = _pointer(name, address)
+    pointer = pointer_to(name, address)
     # For NVIDIA, vload is scalar loads; only an aligned cast gives one 128-bit load.
     if values.unit.target.family is Family.GPU and address.aligned(values.width):
         vector = memory_type(dtype) + values.suffix
@@ -50,8 +50,8 @@ def load(values: Values, name: str, dtype: DType, address: Address) -> str:
 def store(values: Values, name: str, address: Address, stored: str) -> str:
     if values.width == 1:
         return f"{name}[{address.offset}] = {stored};"
-    return f"vstore{values.width}({stored}, 0, {_pointer(name, address)});"
+    return f"vstore{values.width}({stored}, 0, {pointer_to(name, address)});"
 
 
-def _pointer(name: str, address: Address) -> str:
+def pointer_to(name: str, address: Address) -> str:
     return name if address.offset == "0" else f"{name} + {address.offset}"

@@ -23,6 +23,8 @@ class Element:
     index: str = ""
     ascending: bool = False
     """Whether its index is above all those that the state has seen."""
+    pointers: tuple[str, ...] = ()
+    """To where it lies in each input that is not broadcast."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Operator(ABC):
     """Whether each step rounds, so that long chains lose accuracy."""
     largest_batch = 0
     """Set where a step is costly, and `step_batch` shares that cost among several elements."""
+    compute_bound = False
+    """Whether a CPU takes longer over a batch's arithmetic than over reading it."""
     finalise_steps = 0
     """Roundings in `finalise` that count towards the depth of the fold."""
     index_dtype: DType | None = None

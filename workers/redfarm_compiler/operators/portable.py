@@ -20,6 +20,7 @@ from redfarm_model.reduction import Reduction
 
 class PortableSum(TupleOperator):
     largest_batch = 16
+    compute_bound = True
     finalise_steps = 4
 
     def __init__(self, reduction: Reduction) -> None:

@@ -113,6 +113,7 @@ class LogSumExp(TupleOperator):
 
     rounds = True
     largest_batch = 16
+    compute_bound = True
     combine_comment = "Rescales the side with the smaller peak. Equal infinities are 0 apart."
 
     def __init__(self, reduction: Reduction) -> None:

@@ -11,6 +11,8 @@ _TASK_BYTES = 512 << 10
 _SWEEP_COLUMNS = 4096
 _SWEEP_BYTES = 48 << 10
 """Column accumulators that stay in a near cache."""
+_WHOLE_ROW_BYTES = 56 << 10
+"""Up to this, unbroken streams are worth more than the nearest cache, if there are rows to share."""
 _VECTOR = 16
 _STREAMS = 4
 
@@ -37,8 +39,16 @@ def vector_layout(work: Work) -> Draft:
     if work.dims[last].reduced:
         adjacent = 1 if work.state_bytes > 4 else 2 if work.state_bytes > 2 else 4
         draft.unroll = batch or min(adjacent, max(vectors // 4, 1))
+        if work.operator.compute_bound:
+            # A longer batch spills from the registers, and more streams gain nothing.
+            draft.unroll = 2 * _STREAMS
+            _fill_task(draft)
+            return draft
     else:
         most = min(_SWEEP_COLUMNS, _SWEEP_BYTES // work.state_bytes) // width
+        rows_each = prod(work.sizes[:last]) // work.target.compute_units
+        if work.sizes[last] * work.state_bytes <= _WHOLE_ROW_BYTES and rows_each >= 512:
+            most = vectors
         draft.batches[last] = ceil_div(vectors, ceil_div(vectors, most + most // 4))
         draft.unroll = _STREAMS * (1 if len(work.operator.fields) == 1 else 2)
         if work.reduced_count <= 8 and not batch:

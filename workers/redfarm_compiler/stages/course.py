@@ -42,6 +42,15 @@ class Course:
             length = self.main.steps // self.unroll * self.main.step * stride
             self.streams = length * source.element_bytes >= _SHORTEST_STREAM_BYTES
 
+        self.prefetches = (
+            frame.operator.compute_bound
+            and frame.unit.target.family is Family.INTEL_CPU
+            and not self.streams
+            and tiling.workgroup_size == 1 < tiling.width
+            and tiling.axes[-1].reduced
+        )
+        """Long arithmetic between loads leaves the processor's own prefetcher behind."""
+
         self.has_tail = any(n % tiling.width for a in tiling.axes[-1:] for n in self.limits(a))
         """Whether a vector can straddle the edge. Its elements then go straight to `partial`."""
 

@@ -16,6 +16,8 @@ from redfarm_compiler.text import Lines, declared, either, guarded, linear, stat
 from redfarm_compiler.tiling import Axis
 from redfarm_compiler.values import Values
 
+_PREFETCH_BYTES = 4096
+
 
 @dataclass(frozen=True)
 class _Place:
@@ -184,7 +186,16 @@ class Sweep:
         if self.course.batches and dtype:
 
             def gather(at: _Place) -> Lines:
-                return [f"batch[u] = {self.source.read(self.frame, values, at.indices).value};"]
+                element = self.source.read(self.frame, values, at.indices)
+                lines = [f"batch[u] = {element.value};"]
+                if hot and self.course.prefetches:
+                    # OpenCL's own prefetch does nothing there. Past the end, this is harmless.
+                    ahead = _PREFETCH_BYTES // self.source.element_bytes
+                    lines += [
+                        f"__builtin_prefetch({pointer} + {self.frame.constant('AHEAD', ahead)});"
+                        for pointer in element.pointers
+                    ]
+                return lines
 
             return [
                 f"{values.type(dtype)} batch[UNROLL];",
