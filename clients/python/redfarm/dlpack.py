@@ -90,8 +90,9 @@ def through_dlpack(value: Any, place: Place) -> Any:
         if hasattr(value, "__array__"):  # Such as a JAX array that is sharded.
             with suppress(*_REFUSALS):
                 return np.asarray(value)
+        cause = str(error).partition("\n")[0]
         raise place.error(
-            f"the tensor cannot be read ({error}); pass a dense CPU tensor of {', '.join(DType)}"
+            f"the tensor cannot be read ({cause}); pass a dense CPU tensor of {', '.join(DType)}"
         ) from None
     return array.view(numpy_dtype(DType.BF16)) if producer.is_bf16 else array
 
