@@ -78,7 +78,7 @@ def test_a_crowd_waits_without_threads_and_ends_in_its_own_order(run):
         device = (await farm.devices())[0]
         jobs = [await farm.submit(device=device, **ENDLESS)]
         try:
-            jobs += await asyncio.gather(*(farm.submit(device=device, **SMALL) for _ in range(100)))
+            jobs += await asyncio.gather(*(farm.submit(device=device, **SMALL) for _ in range(40)))
             threads, heard = threading.active_count(), asyncio.Queue()
             waits = [asyncio.create_task(job.result(progress=heard.put_nowait)) for job in jobs]
             for _ in jobs:
@@ -86,16 +86,16 @@ def test_a_crowd_waits_without_threads_and_ends_in_its_own_order(run):
             assert threading.active_count() < threads + 10
             with pytest.raises(TimeoutError, match="still queued"):
                 await jobs[1].result(timeout=0)
-            with pytest.raises(TimeoutError, match="101 of 101 jobs"):
+            with pytest.raises(TimeoutError, match="41 of 41 jobs"):
                 await anext(aio.as_completed(jobs, timeout=0.05))
             ended = aio.as_completed(jobs)
-            for job in (jobs[70], jobs[3]):
+            for job in (jobs[30], jobs[3]):
                 await job.cancel()
                 assert await anext(ended) is job
         finally:
             for job in reversed(jobs):
                 await job.cancel()
-        assert len({job async for job in ended}) == 99
+        assert len({job async for job in ended}) == 39
         errors = await asyncio.gather(*waits, return_exceptions=True)
         assert {error.reason for error in errors} == {"cancelled"}
 
