@@ -81,7 +81,7 @@ def lent(tmp_path_factory, farm_address):
     for package in Path(sysconfig.get_path("purelib")).iterdir():
         if "redfarm" not in package.name:
             (folder / package.name).symlink_to(package)
-    return {"PYTHONPATH": folder, "REDFARM_SERVER": farm_address}
+    return {"PYTHONPATH": folder, "PIP_COMPILE": "false", "REDFARM_SERVER": farm_address}
 
 
 def assert_failure_is_reported(done, clone, base):
@@ -147,7 +147,7 @@ def test_both_install_only_the_extras_that_are_needed(project, tmp_path, server,
     project.variables["REDFARM_SERVER"] = server
     done = run_action(project, STEPS[:1], {"steps.python.outputs.python-path": str(python)})
     assert done.stdout.splitlines()[-1] == f"{ROOT}{extras}"
-    url = "git+file:///redfarm@v1"
+    url = "git+file://localhost/redfarm@v1"
     for source, wanted in ((url, f"redfarm{extras} @ {url}"), (".", f"{project.folder}{extras}")):
         done = run_job(project, JOB["script"][:1], REDFARM_SOURCE=source)
         assert done.stdout.splitlines()[-1] == wanted
