@@ -1,5 +1,6 @@
 """The connection to Redis, its Lua scripts, and the version of what is stored there."""
 
+import logging
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ from redis.retry import Retry
 
 from redfarm_model.errors import FarmError
 from redfarm_store.urls import read_url
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 LEASE_SECONDS = 5.0
@@ -83,7 +86,7 @@ class Database:
         self._scripts = {name: self.client.register_script(s) for name, s in _sources().items()}
         try:
             self._check_format()
-            self._check_eviction()
+            self._check_settings()
         except RedisAwayError as error:
             raise RedisAwayError(
                 f"{error}; give a running one with --redis, or use 'redfarm up'"
@@ -110,7 +113,7 @@ class Database:
                 f"{FORMAT}; upgrade redfarm"
             )
 
-    def _check_eviction(self) -> None:
+    def _check_settings(self) -> None:
         # An account may be barred from INFO.
         with store_errors(), suppress(redis.ResponseError):
             memory: Any = self.client.info("memory")
@@ -119,6 +122,9 @@ class Database:
                     "this Redis drops keys when it is full, which would lose jobs; "
                     "set its maxmemory-policy to noeviction"
                 )
+            persistence: Any = self.client.info("persistence")
+            if persistence.get("aof_enabled") == 0:
+                log.warning("this Redis would lose jobs in a restart; set appendonly to yes")
 
 
 @cache

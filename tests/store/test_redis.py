@@ -168,3 +168,11 @@ def test_a_running_process_stops_taking_jobs_when_the_format_moves_on(database):
     database.client.set("redfarm:format", 2)
     with pytest.raises(StoreError, match="later format; upgrade"):
         Queues(database).claim(ROUTE, "w")
+
+
+def test_a_redis_that_would_forget_jobs_draws_a_warning(redis_server, database, caplog):
+    Database(redis_server.url).close()
+    assert not caplog.messages
+    database.command("CONFIG", "SET", "appendonly", "no")
+    Database(redis_server.url).close()
+    assert caplog.messages == ["this Redis would lose jobs in a restart; set appendonly to yes"]
