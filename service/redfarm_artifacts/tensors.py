@@ -56,6 +56,11 @@ class TensorStore:
         with _known(digest):
             return self.files.read(self._name(digest), start, end)
 
+    def probe(self) -> None:
+        """Raises OSError if the store does not answer. A full one still does."""
+        with suppress(FileNotFoundError):
+            self.files.size(self._name("0" * 64))
+
     def receive(self, digest: str, size: int) -> "Upload":
         return Upload(self, digest, size)
 

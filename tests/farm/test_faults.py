@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from dataclasses import dataclass
@@ -11,10 +12,11 @@ import grpc
 import pytest
 
 from redfarm_proto.arrays import array_from
-from redfarm_proto.v1.farm_pb2 import JobRef, ListDevicesRequest
-from redfarm_proto.v1.job_pb2 import Failure, Job
+from redfarm_proto.tensors import digest_of
+from redfarm_proto.v1.farm_pb2 import JobRef, ListDevicesRequest, TensorRef, UploadRequest
+from redfarm_proto.v1.job_pb2 import Failure, Job, TuneOptions
+from redfarm_proto.v1.spec_pb2 import Tensor
 from redfarm_runner.exclusion import DeviceLock
-from redfarm_store.database import LEASE_SECONDS
 from tests.support.farm import (
     descendants,
     finished,
@@ -107,16 +109,23 @@ def farm(shared_farm):
     return shared_farm
 
 
-def test_a_killed_workers_job_restarts_elsewhere_within_ten_seconds(farm):
+def test_a_killed_workers_job_restarts_within_ten_seconds_and_a_long_one_runs_once(farm):
     runners = {name: farm.runner(name) for name in farm.workers()}
+    victim, survivor = runners
     with frozen(farm.pid):  # So that it cannot yet put a new worker in the victim's place.
         with frozen(*runners.values()):
-            job = farm.held()
-            victim, killed_at = job.worker, time.time()
+            # Taken first, so without renewals its lease would end before the victim's.
+            long = farm.held(survivor)
+            job, killed_at = farm.held(), time.time()
             os.kill(farm.workers()[victim], signal.SIGKILL)
+            farm.until(job, lambda job: job.state == Job.QUEUED)
         job = farm.succeeded(job)
-    assert ({job.worker, victim}, job.attempts) == (runners.keys(), 2)
+    assert (job.worker, job.attempts) == (survivor, 2)
     assert job.started.ToMilliseconds() / 1e3 - killed_at < 10
+    assert farm.succeeded(long).attempts == 1
+    farm.logged(long, "job succeeded")
+    events = [event["message"] for event in farm.events(long) if event["part"] == survivor]
+    assert events == ["job running", "job succeeded"]
     wait_for(lambda: not is_alive(runners[victim]))
     wait_for(lambda: victim in farm.devices())
 
@@ -134,17 +143,6 @@ def test_a_frozen_workers_late_result_is_refused(farm):
         assert (farm.get(job).state, farm.get(job).worker) == (Job.RUNNING, other)
     job = farm.succeeded(job)
     assert (job.result.device.id, job.attempts) == (other, 2)
-
-
-def test_a_job_longer_than_its_lease_runs_once(farm):
-    worker = min(farm.workers())
-    with frozen(*map(farm.runner, farm.workers())):
-        job = farm.held(worker)
-        time.sleep(LEASE_SECONDS + 1.5)
-    assert farm.succeeded(job).attempts == 1
-    farm.logged(job, "job succeeded")
-    events = [event["message"] for event in farm.events(job) if event["part"] == worker]
-    assert events == ["job running", "job succeeded"]
 
 
 def test_a_job_whose_runner_dies_once_is_retried(farm, monkeypatch):
@@ -197,6 +195,35 @@ def test_a_broken_device_gives_up_its_job_and_leaves_the_pool_until_it_works(far
         fault.unlink()
     wait_for(lambda: not farm.devices()[broken].out_of_service)
     farm.succeeded(farm.submit(broken))
+
+
+def test_jobs_and_searches_wait_while_the_artifact_store_is_away(farm):
+    ones = (1).to_bytes(4, "little") * 8
+    stored = TensorRef(digest=digest_of(ones), size_bytes=len(ones))
+    farm.stub.Upload(iter([UploadRequest(tensor=stored, data=ones)]))
+    first, second = farm.workers()
+    searching = job_request(device=second, tune=TuneOptions(seconds=0.1))
+    requests = [searching, job_request(device=first), job_request(device=first)]
+    store = farm.folder / "data" / "artifacts"
+    with frozen(farm.runner(first), farm.runner(second)):
+        farm.held(first), farm.held(second)
+        for request in requests:
+            request.spec.inputs["x"].tensor.CopyFrom(
+                Tensor(dtype="i32", shape=[8], digest=stored.digest)
+            )
+        jobs = [submit(farm.stub, request) for request in requests]
+        kept = store.rename(farm.folder / "kept")
+        store.touch()
+    try:
+        away = {"its worker cannot reach the artifact store"}
+        wait_for(lambda: {d.out_of_service for d in farm.devices().values()} == away)
+    finally:
+        store.unlink()
+        kept.rename(store)
+    assert [farm.succeeded(job).attempts for job in jobs] == [2, 2, 1]
+    [retried] = farm.logged(jobs[0], "job will be retried")
+    assert retried["error"].endswith("artifact store: Not a directory")
+    shutil.rmtree(store / "v1" / "tuned")  # The other tests expect the default schedule.
 
 
 def test_accepted_jobs_survive_redis(farm):

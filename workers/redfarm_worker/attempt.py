@@ -1,6 +1,7 @@
 """One attempt at one job: hold its lease, drive the runner, record the outcome."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from redfarm_artifacts.tensors import UnknownTensorError
 from redfarm_proto.v1.job_pb2 import Failure, Outcome
 from redfarm_store.queues import MAX_ATTEMPTS, Claim
 from redfarm_store.records import has_unknown_fields
-from redfarm_worker.runs import Run
+from redfarm_worker.runs import Run, seconds_allowed
 from redfarm_worker.station import Station
 
 log = logging.getLogger(__name__)
@@ -29,18 +30,24 @@ class Attempt:
 
     def run(self, work: Callable[[Run], Outcome] = Run.whole) -> None:
         station = self._station
-        with station.leases.renewing(self._renew) as abort:
+        with station.leases.renewing(self._renew, seconds_allowed(self._claim.request)) as abort:
             try:
                 outcome = self._execute(work, abort)
             except Exception as error:
-                outcome = failed_by(error, station, self._claim.job_id)
-                retry = isinstance(error, OSError)  # This host's disk, or the artifact store.
+                self.fail(error)
             else:
                 reason = outcome.failure.reason
                 retry = reason in _RETRIED or (
                     reason in _IN_DOUBT and not station.health.check(abort)
                 )
-            self._record(outcome, retry)
+                self._record(outcome, retry)
+
+    def fail(self, error: Exception) -> None:
+        """Ends the attempt for an error of the worker's own."""
+        station = self._station
+        if retry := isinstance(error, OSError):  # This host's disk, or the artifact store.
+            station.health.doubt_store(station.tensors.probe)
+        self._record(_failed_by(error, station, self._claim.job_id), retry)
 
     def _execute(self, work: Callable[[Run], Outcome], abort: threading.Event) -> Outcome:
         station, request = self._station, self._claim.request
@@ -99,7 +106,7 @@ class Attempt:
         log.log(level, event, extra={"job": claim.job_id, "attempt": claim.attempts, **fields})
 
 
-def failed_by(error: Exception, station: Station, job_id: str) -> Outcome:
+def _failed_by(error: Exception, station: Station, job_id: str) -> Outcome:
     worker = station.device.worker
     if isinstance(error, UnknownTensorError):
         message = (
@@ -108,5 +115,10 @@ def failed_by(error: Exception, station: Station, job_id: str) -> Outcome:
         )
     else:
         log.error("the worker met an error", exc_info=error, extra={"job": job_id})
-        message = f"worker {worker} failed: {error}"
+        # As in the front end: an OSError's own text names paths or hosts.
+        if isinstance(error, OSError):
+            cause = os.strerror(error.errno) if error.errno else type(error).__name__
+            message = f"worker {worker} cannot use its disk or the artifact store: {cause}"
+        else:
+            message = f"worker {worker} failed: {error}"
     return Outcome(failure=Failure(reason=Failure.INTERNAL, message=message))

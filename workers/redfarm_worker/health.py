@@ -5,6 +5,7 @@ import struct
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from redfarm_proto.v1.job_pb2 import JobRequest
@@ -42,11 +43,16 @@ class Health:
         self._idle_seconds = idle_seconds
         self._used_at = time.monotonic()
         self._failures = 0
+        self._probe_store: Callable[[], None] | None = None
         self.problem = ""
         """Why the device is out of the pool, if it is."""
 
     def note_use(self) -> None:
         self._used_at = time.monotonic()
+
+    def doubt_store(self, probe: Callable[[], None]) -> None:
+        """No check passes until `probe` does, or this worker would fail one job after another."""
+        self._probe_store = probe
 
     def attend(self) -> None:
         """If the device is in doubt, returns only once it has passed, or the worker drains."""
@@ -60,6 +66,14 @@ class Health:
 
     def check(self, abort: threading.Event) -> bool:
         """Whether the device passed. An aborted check is not held against it."""
+        if self._probe_store:
+            try:
+                self._probe_store()
+            except OSError as error:
+                # Clients see the reason, and the error's own text names paths or hosts.
+                self._count_failure("its worker cannot reach the artifact store", str(error))
+                return False
+            self._probe_store = None
         unused = Path(tempfile.gettempdir())  # The output travels inline.
         outcome = self._runner.run(_sum_of_known_result(), {}, unused, cancelled=abort)
         self.note_use()
@@ -71,17 +85,22 @@ class Health:
             self._failures, self.problem = 0, ""
             return True
         self._runner.close()  # The driver's state in that process may be all that is wrong.
-        self._failures += 1
         reason = outcome.failure.message
+        self._count_failure(f"it fails its health check: {reason}", reason)
+        return False
+
+    def _count_failure(self, problem: str, reason: str) -> None:
+        self._failures += 1
         if self._failures <= MAX_FAILURES:
             log.warning("the device failed its health check", extra={"error": reason})
         if self._failures == MAX_FAILURES:
             log.error("the device leaves the pool until it passes its health check")
         if self._failures >= MAX_FAILURES:
-            self.problem = f"it fails its health check: {reason}"
-        return False
+            self.problem = problem
 
     def _in_doubt(self) -> bool:
+        if self._failures or self._probe_store:
+            return True
         # A crash, time-out, cancel or wrong result leaves the runner without a process.
         idle = time.monotonic() - self._used_at
         return self._runner.pid is None or idle >= self._idle_seconds

@@ -15,7 +15,7 @@ from redfarm_store.queues import Claim
 from redfarm_store.records import has_unknown_fields
 from redfarm_store.routes import routes_served
 from redfarm_store.searches import Snapshot
-from redfarm_worker.attempt import Attempt, failed_by
+from redfarm_worker.attempt import Attempt
 from redfarm_worker.runs import seconds_allowed
 from redfarm_worker.station import Station
 
@@ -27,14 +27,13 @@ def open_search(station: Station, claim: Claim) -> None:
     if has_unknown_fields(claim.request):
         Attempt(station, claim).run()  # Which refuses it.
         return
-    device = station.device
+    device, timeout = station.device, seconds_allowed(claim.request)
     try:
-        with station.leases.renewing(lambda: station.queues.renew(claim, "tune")):
+        with station.leases.renewing(lambda: station.queues.renew(claim, "tune"), timeout):
             stored = station.winners.find(claim.request)
             state = search.start_search(claim.request, station.runner.target, 0.0, stored)
     except Exception as error:
-        outcome = failed_by(error, station, claim.job_id)
-        station.record(lambda: station.queues.finish(claim, outcome))
+        Attempt(station, claim).fail(error)
         return
     twins = [d for d in station.registry.devices() if d.device_class == device.device_class]
     routes = {route for d in (device, *twins) for route in routes_served(d)} & set(claim.routes)
@@ -80,7 +79,10 @@ def _try(station: Station, read: Snapshot, task: SearchTask) -> None:
         return seconds is not None and seconds < seconds_allowed(request)
 
     try:
-        with station.leases.renewing(hold) as abort, station.tensors.workspace() as workspace:
+        with (
+            station.leases.renewing(hold, seconds_allowed(request)) as abort,
+            station.tensors.workspace() as workspace,
+        ):
             hold()
             files = station.fetch(request, read.owner, workspace)
             report = station.runner.run_task(request, files, task, cancelled=abort)
@@ -90,6 +92,10 @@ def _try(station: Station, read: Snapshot, task: SearchTask) -> None:
             station.record(partial(_tell, station, read.job_id, report))
             if report.HasField("fault"):
                 log.info("trial failed", extra={"job": read.job_id, "error": report.fault.message})
+    except OSError:
+        # So that the job's next attempt need not wait for this trial's lease.
+        _tell(station, read.job_id, SearchReport(task=task.id, cancelled=True))
+        raise
     finally:
         with suppress(StoreError):
             searches.let_go(worker)
@@ -122,10 +128,10 @@ def _finish(station: Station, read: Snapshot, state: SearchState) -> bool:
 
 
 def _fail(station: Station, job_id: str, error: Exception) -> None:
-    outcome = failed_by(error, station, job_id)
     while read := station.searches.read(job_id):
         if claim := station.searches.close(read, station.device.worker):
-            station.record(partial(station.queues.finish, claim, outcome))
+            Attempt(station, claim).fail(error)
+            return
 
 
 def _call_for_help(station: Station, routes: set[str]) -> None:

@@ -58,6 +58,8 @@ def serve_device(device_id: str, name: str, redis_url: str, artifacts: str) -> N
         )
 
         def out_of_service() -> str:
+            if leases.stuck:
+                return "its worker is stuck far past a job's time-out"
             return DRAINING if shutdown.draining else station.health.problem
 
         with registered(station.registry, device, out_of_service):
