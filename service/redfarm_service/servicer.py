@@ -32,8 +32,6 @@ MAX_PAGE = 1000
 _MAX_PAGE_BYTES = 3 << 20
 # On S3, each read is a request.
 _READ_BYTES = 4 * CHUNK_BYTES
-# A watcher reads its job this often even with no hint, in case the subscription died silently.
-_REREAD_SECONDS = 10.0
 
 
 class FarmService(FarmServicer):
@@ -68,7 +66,7 @@ class FarmService(FarmServicer):
                     if job.state in FINAL_STATES:
                         return
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(_REREAD_SECONDS):
+                        async with asyncio.timeout(self._watchers.reread_seconds):
                             await changed.wait()
 
     async def Get(self, request: farm.JobRef, context: Context) -> Job:

@@ -8,10 +8,17 @@ from contextlib import contextmanager
 from redfarm_store.changes import listen
 from redfarm_store.database import Database
 
+_REREAD_SECONDS, _REREADS_A_SECOND = 10.0, 50
+
 
 class Watchers:
     def __init__(self) -> None:
         self._events: dict[str, set[asyncio.Event]] = {}
+
+    @property
+    def reread_seconds(self) -> float:
+        """How often to read a job even with no hint, in case the subscription died silently."""
+        return max(_REREAD_SECONDS, len(self._events) / _REREADS_A_SECOND)
 
     @contextmanager
     def listening(self, database: Database) -> Iterator[None]:
