@@ -82,8 +82,8 @@ def default_view(reduction: Reduction, target: Target) -> tuple[int, ...]:
     runs = merge_runs(shape, reduction.axes)
     if not all(shape):
         return tuple(run.size for run in runs)
-    inputs = reduction.read_inputs
-    segments = [s for t in inputs for s in broadcast_segments(shape, t.shape, t.dims)]
+    tensors = reduction.read_inputs
+    segments = [s for t in tensors for s in broadcast_segments(shape, t.shape, t.dims)]
     edges = {1, *accumulate((run.size for run in reversed(runs)), mul)}
     edges |= {edge for segment in segments for edge in (segment.step, segment.top)}
     plain = tuple(high // low for high, low in pairwise(sorted(edges, reverse=True)))
