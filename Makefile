@@ -36,7 +36,7 @@ setup: $(BIN)/uv
 
 # make test ARGS="tests/compiler -x"
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check
