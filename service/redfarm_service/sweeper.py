@@ -94,4 +94,6 @@ class Sweeper:
                 reason = ""
             except FarmError as error:
                 routes, reason = [], f"the job's devices have left the farm, and {error}"
-            self.queues.reroute(job_id, route, routes, reason)
+            if self.queues.reroute(job_id, route, routes, reason):
+                fields = {"job": job_id, "reason": "no_device", "error": reason}
+                log.warning("job failed", extra=fields)

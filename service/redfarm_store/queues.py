@@ -110,10 +110,10 @@ class Queues:
             if request := self._database.command("HGET", key("job", job_id), "request"):
                 yield job_id, JobRequest.FromString(request)
 
-    def reroute(self, job_id: str, lost: str, routes: Sequence[str], reason: str = "") -> None:
-        """Moves a waiting job off the route `lost`. With nowhere to wait, it fails for `reason`."""
+    def reroute(self, job_id: str, lost: str, routes: Sequence[str], reason: str = "") -> bool:
+        """Moves a waiting job off `lost`. True if it had nowhere to wait, and failed for that."""
         failure = records.failure_field(Failure.NO_DEVICE, reason)
-        self._database.script("reroute", job_id, lost, " ".join(routes), failure)
+        return bool(self._database.script("reroute", job_id, lost, " ".join(routes), failure))
 
     def _end(self, script: str, claim: Claim, *arguments: str | bytes) -> bool:
         held = claim.job_id, claim.token, claim.worker

@@ -56,7 +56,7 @@ def test_lost_calls_are_replaced_and_no_others_sent(farm):
     assert farm.calls.pending(class_route(A)) == 3
 
 
-def test_a_job_with_no_device_fails_only_after_the_grace(farm):
+def test_a_job_with_no_device_fails_only_after_the_grace(farm, caplog):
     job_id = farm.submit("r")
     farm.registry.withdraw(A)
     farm.sweep_at(0, GRACE - 1)
@@ -66,6 +66,9 @@ def test_a_job_with_no_device_fails_only_after_the_grace(farm):
     job = farm.jobs.get(job_id)
     assert (job.state, job.failure.reason) == (Job.FAILED, Failure.NO_DEVICE)
     assert "no worker" in job.failure.message
+    assert [(r.message, r.job) for r in caplog.records if r.levelname == "WARNING"] == [
+        ("job failed", job_id)
+    ]
     assert (farm.queues.depths(), farm.calls.pending(class_route(A))) == ({}, 0)
 
 

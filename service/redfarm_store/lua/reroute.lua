@@ -1,5 +1,5 @@
 -- Takes a waiting job off a route that has no device. It moves to the new routes if there are
--- any, else stays on its other ones, and fails when none is left.
+-- any, else stays on its other ones, and fails when none is left. Returns whether it failed.
 local id, lost, routes, failure = unpack(ARGV)
 
 if field(id, 'state') ~= 'QUEUED' then return end
@@ -10,7 +10,10 @@ if routes == '' then
   end
   routes = table.concat(others, ' ')
 end
-if routes == '' then return conclude(id, 'FAILED', 'NO_DEVICE', 'failure', failure) end
+if routes == '' then
+  conclude(id, 'FAILED', 'NO_DEVICE', 'failure', failure)
+  return true
+end
 
 dequeue(id)
 redis.call('HSET', key('job', id), 'routes', routes)
