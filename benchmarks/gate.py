@@ -29,7 +29,7 @@ def _row_sums(rows: int = 16, steps: int = 1, elements: int = 1, unroll: int = 4
 
 # Chosen on Intel's CPU runtime. Elsewhere, read the measured ratios before the counts.
 BASE = _row_sums()
-SLOWER = [_row_sums(elements=4)]
+SLOWER = [_row_sums(elements=2)]
 EQUAL = [_row_sums(rows=32), _row_sums(steps=2, unroll=2)]
 FEWEST_CAUGHT, MOST_FALSE = 19 / 20, 1 / 50
 

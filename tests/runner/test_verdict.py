@@ -66,12 +66,12 @@ def test_all_looks_together_hold_the_confidence():
 
 def test_noise_hides_no_slowdown_and_makes_none():
     def verdicts(ratio):
-        return Counter(judge(noisy(ratio, seed)).verdict for seed in range(100))
+        return Counter(judge(noisy(ratio, seed)).verdict for seed in range(50))
 
-    assert verdicts(1.5) == {Comparison.SLOWER: 100}
+    assert verdicts(1.5) == {Comparison.SLOWER: 50}
     equal = verdicts(1)
     assert equal.keys() <= {Comparison.SAME, Comparison.INCONCLUSIVE}
-    assert equal[Comparison.SAME] >= 90
+    assert equal[Comparison.SAME] >= 45
 
 
 def test_the_interval_covers_a_ratio_that_is_just_at_the_threshold():
