@@ -137,7 +137,8 @@ class Gate:
             row.result, row.job_error = replace(row.result, outputs={}), None
 
     def _stop(self, reason: str, message: str, status: Status) -> None:
-        for row in [*self._pending.values()]:
+        # A spec that was removed, or a bad file, needs no farm and has been shown already.
+        for row in [row for row in self._pending.values() if row.spec]:
             row.problems.append(Problem(reason, "the check stopped before it was judged", status))
             self._done(row)
         self._done(stopped(reason, message, status))

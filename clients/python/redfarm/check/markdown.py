@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
-from redfarm.check.rows import Findings, Outcome, Row
+from redfarm.check.rows import Findings, Row
 from redfarm.check.terminal import passed_over
 from redfarm.cli.common import printable, printable_lines
 
@@ -24,14 +24,15 @@ def markdown_of(findings: Findings) -> str:
         top.append(f"Against {_text(findings.base[:200])}.")
     end = [_text(passed_over(findings)[:1000])] if findings.passed_over else []
     room = MOST_BYTES - _size([*top, _HEADINGS, *end]) - 200
-    # Half is kept for why the rows failed.
-    sections = [section for row in rows if (section := _section(row))]
+    detailed = [row for row in rows if row.remarks() or row.diff]
+    sections = _fitting(map(_section, detailed), room)
+    # Up to half is kept for why the rows failed.
     table = _fitting(map(_table_row, rows), max(room // 2, room - _size(sections)))
     shown = _fitting(sections, room - _size(table))
-    if len(table) < len(rows) or len(shown) < len(sections):
+    if len(table) < len(rows) or len(shown) < len(detailed):
         end.append(
             f"Left out for size: {len(rows) - len(table)} rows, and the details of "
-            f"{len(sections) - len(shown)}. The other outputs have them all."
+            f"{len(detailed) - len(shown)}. The other outputs have them all."
         )
     return "\n\n".join([*top, "\n".join([_HEADINGS, *table]), *shown, *end]) + "\n"
 
@@ -43,8 +44,6 @@ def _table_row(row: Row) -> str:
 
 
 def _section(row: Row) -> str:
-    if row.outcome is Outcome.REMOVED or not (row.remarks() or row.diff):
-        return ""
     title = f"{row.outcome}: {_text(row.name)}" + f" on {_text(row.place)}" * bool(row.place)
     parts = [f"<details{' open' * bool(row.problems)}><summary>{title}</summary>"]
     if remarks := "\n".join(map(": ".join, row.remarks())):

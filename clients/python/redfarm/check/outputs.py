@@ -43,9 +43,13 @@ class Outputs:
     def show(self, row: Row) -> None:
         if not row.file:
             complain(row.problems[0].message)
-        elif self.as_json:
+            return
+        if is_bad_file := row.problems and not row.spec:
+            reasons = "; ".join([row.problems[0].message, *row.notes])
+            complain(f"{row.outcome:9}{row.origin}: {reasons}")
+        if self.as_json:
             print_json(row_record(row))
-        else:
+        elif not is_bad_file:
             terminal.show_row(row)
 
     def finish(self, findings: Findings) -> None:

@@ -16,8 +16,8 @@ def show_row(row: Row) -> None:
     facts = [row.origin, row.device, row.time]
     facts += [row.against_base] * (row.outcome is not Outcome.REMOVED)
     outcome = plain(row.outcome.ljust(9), _STYLES.get(row.outcome, "bold red"))
-    name = [plain(row.name, "bold"), plain("  ")] * (row.name != str(row.file))
-    lines = [Text.assemble(outcome, *name, plain("  ".join(filter(None, facts))))]
+    name = plain(row.name, "bold")
+    lines = [Text.assemble(outcome, name, "  ", plain("  ".join(filter(None, facts))))]
     for label, text in row.remarks():
         parts = _shortened(text) if label == "detail" else [text]
         lines += [Text.assemble(plain(f"  {label}: ", "dim"), plain(part)) for part in parts]
