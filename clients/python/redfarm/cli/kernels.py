@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from redfarm.cli.common import AsJson, DeviceName, Files, Server, UseTuned, print_json, printable
+from redfarm.cli.html import Html, Report
 from redfarm.cli.importing import Shape, SubgroupSize, load_all
 from redfarm_model.errors import SpecError
 
@@ -54,6 +55,7 @@ def explain(
     server: Server = None,
     device: DeviceName = None,
     use_tuned: UseTuned = True,
+    html: Html = None,
     shape: Shape = None,
     subgroup_size: SubgroupSize = None,
     as_json: AsJson = False,
@@ -66,6 +68,7 @@ def explain(
     if target is not None and device is not None:
         raise SpecError("--target and --device do not go together; keep one", "target")
     specs, status = load_all(files, shape, subgroup_size)
+    report = Report(html, "redfarm explain") if html else None
     compiled = (
         for_device(specs, device, server, use_tuned)
         if target is None
@@ -76,6 +79,10 @@ def explain(
             print_json(explanation_record(each))
         else:
             show_rows(each.spec.name, f"for {each.target}", explanation_rows(each))
+        if report:
+            report.add_kernel(each)
+    if report:
+        report.write()
     raise typer.Exit(status)
 
 

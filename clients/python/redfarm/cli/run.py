@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from redfarm.cli.common import AsJson, DeviceName, Files, Server, UseTuned
+from redfarm.cli.html import Html, Report
 from redfarm.cli.importing import Shape, SubgroupSize, load_all
 
 
@@ -58,6 +59,7 @@ def run(
             "--kernel/--no-kernel", help="Show each kernel.", show_default="for a single job"
         ),
     ] = None,
+    html: Html = None,
     shape: Shape = None,
     subgroup_size: SubgroupSize = None,
     as_json: AsJson = False,
@@ -78,5 +80,10 @@ def run(
     }
     job_options(**options)  # Refused here, a bad option is not blamed on the first file.
     specs, status = load_all(files, shape, subgroup_size)
-    batch = Batch(specs, out=out, kernel=kernel, as_json=as_json)
-    raise typer.Exit(max(status, batch.run(server, client, options)))
+    report = Report(html, "redfarm run") if html else None
+    on_job = report.add_job if report else None
+    batch = Batch(specs, out=out, kernel=kernel, as_json=as_json, on_job=on_job)
+    status = max(status, batch.run(server, client, options))
+    if report:
+        report.write()
+    raise typer.Exit(status)
