@@ -84,6 +84,7 @@ class RedisServer:
             return True
 
         options = ["--port", "0", "--unixsocket", f"{self._folder}/socket", "--appendonly", "yes"]
+        options += ["--appendfsync", "no"]  # The default may put off a write, which a kill loses.
         command = ["redis-server", *options, "--dir", self._folder]
         self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_for(answers)
