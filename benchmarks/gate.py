@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.latency import _running
+from benchmarks.latency import running
 from benchmarks.options import positive
 from benchmarks.publish import say
 from benchmarks.records import OUT, Record, find_device, new_record, write_record
@@ -82,7 +82,7 @@ def measure_gate(selector: str, slower_runs: int, equal_runs: int) -> Record:
     with tempfile.TemporaryDirectory(prefix="redfarm-bench-") as name:
         folder = Path(name)
         up = ["redfarm", "up", "--port", "0", "--workers", "1", "--device", device.id]
-        with _running([*up, "--data", str(folder / "farm")], folder) as ready:
+        with running([*up, "--data", str(folder / "farm")], folder) as ready:
             repository = Repository(folder / "repository", ready.removeprefix("listening on "))
             for case, specs, count in ("slower", SLOWER, slower_runs), ("equal", EQUAL, equal_runs):
                 record[case] = []

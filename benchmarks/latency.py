@@ -37,10 +37,10 @@ def measure_latency(selector: str, rounds: int, with_peers: bool) -> Record:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="redfarm-bench-")))
         say("starting a farm with empty caches")
         up = ["redfarm", "up", "--port", "0", "--workers", "1", "--device", device.id]
-        ready = stack.enter_context(_running([*up, "--data", str(folder / "farm")], folder))
+        ready = stack.enter_context(running([*up, "--data", str(folder / "farm")], folder))
         farm = stack.enter_context(redfarm.connect(ready.removeprefix("listening on ")))
         redis_url = (folder / "farm" / "redis.url").read_text().strip()
-        stack.enter_context(_running(["benchmarks.bare_celery", redis_url], folder))
+        stack.enter_context(running(["benchmarks.bare_celery", redis_url], folder))
         app = stack.enter_context(echo_app(redis_url))
 
         rows = new_rows(WARM_UPS + rounds)
@@ -113,7 +113,7 @@ def _pause() -> float:
 
 
 @contextmanager
-def _running(module: Sequence[str], folder: Path) -> Iterator[str]:
+def running(module: Sequence[str], folder: Path) -> Iterator[str]:
     """Runs a module that prints a line when it is ready, with caches of its own."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("REDFARM_", "CELERY_"))}
     for cache in ("REDFARM_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"):

@@ -12,7 +12,7 @@ _SWEEP_COLUMNS = 4096
 _SWEEP_BYTES = 48 << 10
 """Column accumulators that stay in a near cache."""
 _WHOLE_ROW_BYTES = 56 << 10
-"""Up to this, unbroken streams are worth more than the nearest cache, if there are rows to share."""
+"""Up to this, unbroken streams are worth more than the nearest cache, given rows to share."""
 _VECTOR = 16
 _STREAMS = 4
 
