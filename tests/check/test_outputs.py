@@ -75,7 +75,7 @@ def test_a_name_is_text_in_every_output(repo, monkeypatch, name):
 
     page = Page(Path("out/h.html").read_text())
     assert "script" not in page.tags
-    assert shown in map(printable, page.texts)
+    assert shown in page.texts
 
     as_json = repo.check(*failing, "--json")
     assert [*as_json.rows] == [name]

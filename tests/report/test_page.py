@@ -50,8 +50,8 @@ def test_users_text_stays_text_and_nothing_is_loaded(result):
 
 
 def test_unprintable_characters_are_spelt_out():
-    html = page([Entry("a\x1b\u202eb", origin="caf\udce9.yaml:1")], "title").encode()
-    assert read(html.decode()).one("section").text == r"a\x1b\u202eb caf\udce9.yaml:1"
+    html = page([Entry("a\x1b\u202e\nb", origin="caf\udce9.yaml:1")], "title").encode()
+    assert read(html.decode()).one("section").text == r"a\x1b\u202e\nb caf\udce9.yaml:1"
 
 
 def test_it_shows_the_samples_the_comparison_the_kernel_and_its_diff(result):

@@ -3,7 +3,7 @@
 import re
 from itertools import groupby
 
-from pygments.lexers.c_cpp import CLexer
+from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Literal, _TokenType
 
 _LOOKS = ((Comment, "comment"), (Keyword.Type, "type"), (Keyword, "word"), (Literal, "literal"))
@@ -13,7 +13,7 @@ _DIFF_LOOKS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
 def kernel_runs(source: str) -> list[tuple[str, str]]:
-    tokens = groupby(CLexer().get_tokens(source), key=lambda token: _look(*token))
+    tokens = groupby(get_lexer_by_name("c").get_tokens(source), key=lambda token: _look(*token))
     return [(look, "".join(text for _, text in run)) for look, run in tokens]
 
 
@@ -24,7 +24,7 @@ def _look(kind: _TokenType, text: str) -> str:
         return "word"
     if text == "thread":  # A variable here, though one C compiler reserves it.
         return ""
-    return next((look for family, look in _LOOKS if kind in family), "")
+    return next((look for family, look in _LOOKS if kind[: len(family)] == family), "")
 
 
 def diff_lines(diff: str) -> list[tuple[str, str]]:

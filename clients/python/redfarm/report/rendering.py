@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import redfarm
+from redfarm.cli.common import printable
 from redfarm.explanation import counted, plan_rows
 from redfarm.report import charts, code
 from redfarm.report.combining import combining_steps
@@ -90,6 +91,7 @@ def _environment() -> Environment:
         duration=_duration,
         shape=format_shape,
         counted=counted,
+        printable=printable,
         percent="{:,.0%}".format,
         tick="{:,.6g}".format,
     )

@@ -91,8 +91,19 @@ def draw_tile(placement: Placement) -> Grid | None:
     ]
     total = prod(layout.tile) // prod(layout.element_tile)
     return Grid(
-        *(width, height, left, cell_width, cell_height),
-        *(rows, columns, row_gaps, column_gaps, cells, total, down, across),
+        width=width,
+        height=height,
+        left=left,
+        cell_width=cell_width,
+        cell_height=cell_height,
+        rows=rows,
+        columns=columns,
+        row_gaps=row_gaps,
+        column_gaps=column_gaps,
+        cells=cells,
+        total=total,
+        down=down,
+        across=across,
     )
 
 
