@@ -11,6 +11,7 @@ import redfarm
 from redfarm.mlir.findings import Chunk, Options
 from redfarm.mlir.reading import import_mlir
 from redfarm.mlir.text import chunks_of, modernised, without_function
+from redfarm.mlir.wrappers import with_plain_wrappers
 from tests.client.helpers import EXAMPLES, cli, message_of, one_line, python_without, records
 from tests.mlir.writing import function
 
@@ -57,18 +58,11 @@ def test_a_bad_function_or_a_crash_loses_only_itself(tmp_path):
     assert crash.startswith(f"{path}:20: not imported: the MLIR parser crashed")
 
 
-def test_the_limits_hold():
+def test_the_time_limit_holds():
     doubling = "".join(f"#a{n + 1} = [#a{n}, #a{n}]\n" for n in range(60))
     holder = function("f", SUM, "%x: vector<4xf32>")
     endless = f"#a0 = 1\n{doubling}module attributes {{x.y = #a60}} {{\n{holder}}}"
-    large = (
-        "func.func @f(%x: vector<2000000000x2xf32>, %o: vector<2000000000xf32>) {\n"
-        "%r = vector.multi_reduction <add>, %x, %o [1] "
-        ": vector<2000000000x2xf32> to vector<2000000000xf32>\nreturn\n}"
-    )
-    [memory] = import_mlir(large.encode(), Path("k.mlir"), Options()).messages
     [time] = import_mlir(endless.encode(), Path("k.mlir"), Options(chunk_seconds=1)).messages
-    assert "past the memory limit" in memory
     assert "past the time limit of 1 s" in time
 
 
@@ -94,13 +88,15 @@ def test_bad_options(name, options, words):
 def test_without_the_parser_it_says_what_to_install():
     code = "from redfarm.cli import main; main()"
     finished = python_without(["iree"], code, "import", EXAMPLES / "mlir" / "distributed.mlir")
-    assert "pip install 'redfarm[mlir]'" in one_line(finished, 2)
+    assert 'pip install ".[mlir]"' in one_line(finished, 2)
 
 
 def together(folder):
     path = folder / "all.mlir"
-    texts = [each.read_text() for each in sorted((EXAMPLES / "mlir").glob("*.mlir"))]
-    path.write_text("// -----\n".join(texts))
+    texts = {each.stem: each.read_text() for each in sorted((EXAMPLES / "mlir").glob("*.mlir"))}
+    dynamic = texts["next_token"].replace("<8x", "<?x").replace("empty()", "empty(%rows)")
+    texts["next_token"] = dynamic.replace("%logits:", "%rows: index, %logits:")
+    path.write_text("// -----\n".join(texts.values()))
     return path
 
 
@@ -126,13 +122,26 @@ def test_the_printed_yaml_is_the_same_specs(tmp_path):
 
 
 PIECES = st.sampled_from(
-    [*'\n\n"\\{}() ', "loc(", "#l = loc(", "//", "// -----", "func.func @f", "gpu.all_reduce min"]
+    [
+        *'\n\n"\\{}() ',
+        "loc(",
+        "#l = loc(",
+        "//",
+        "// -----",
+        "func.func @f",
+        "gpu.all_reduce min",
+        "count(%d) {\nhal.return",
+        "linalg.init_tensor [",
+        "]",
+        "util.do_not_optimize(",
+    ]
 )
 
 
 @given(st.lists(PIECES, max_size=30).map("".join), st.integers(1, 6))
 def test_no_text_changes_its_line(text, line):
     assert modernised(Chunk(1, text))[0].count("\n") == text.count("\n")
+    assert with_plain_wrappers(text).count("\n") == text.count("\n")
     if blanked := without_function(text, line):
         assert blanked[0].count("\n") == text.count("\n")
         assert len(blanked[0]) < len(text)

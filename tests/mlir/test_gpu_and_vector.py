@@ -14,6 +14,29 @@ SUM = "%r = gpu.subgroup_reduce add %x : (i32) -> i32"
 ALL = "%r = gpu.all_reduce add %x {} : (i32) -> i32"
 ID = "%x = arith.index_cast %tx : index to i32\n"
 LOW = "%low = arith.cmpi ult, %tx, %c2 : index\n"
+OLD_EXECUTABLE = f"""
+#info = #iree_codegen.translation_info<GonePipeline workgroup_size=[48, 1, 1]
+                                       subgroup_size=16>
+#buffers = #hal.pipeline.layout<push_constants = 1, sets = [
+  <0, bindings = [<0, storage_buffer>, <1, storage_buffer>]>
+]>
+hal.executable @e {{
+  hal.executable.variant @v target(<"rocm", "rocm-hsaco-fb">) {{
+    hal.executable.export @f layout(#buffers) attributes {{translation_info = #info}} {{
+    ^bb0(%device: !hal.device):
+      %n = flow.some_count_that_is_gone
+      hal.return %n, %n, %n : index, index, index
+    }}
+    builtin.module {{
+      func.func @f() {{
+        %m = hal.interface.binding.subspan set(0) binding(1) type(storage_buffer) : memref<i32>
+        %x = memref.load %m[] : memref<i32>
+        {SUM}
+        return
+      }}
+    }}
+  }}
+}}"""
 
 
 def on(element, op):
@@ -96,6 +119,14 @@ IMPORTED = {
     "amd": (under('my.target = #rocdl.target<chip = "gfx942">', SUM), {"subgroup_size": 64}),
     "rdna": (under('my.target = #rocdl.target<chip = "gfx1100">', SUM), {"subgroup_size": 32}),
     "launch": (launched(ID + ALL), {"shape": [6], "x": [0, 1, 2, 0, 1, 2]}),
+    "same_turns": (
+        launched(
+            f"{ID}%e = scf.for %i = %c1 to %c3 step %c1 iter_args(%v = %x) -> i32 {{\n"
+            f"{LOW.replace('%tx', '%i')}scf.if %low {{\n{ALL}\n}}\nscf.yield %v : i32\n}}"
+        ),
+        {"shape": [6]},
+    ),
+    "old_wrappers": (OLD_EXECUTABLE, {"subgroup_size": 16, "shape": [48]}),
     "short_subgroup": (launched(ID + SUM), {"shape": [6], "subgroup_size": 6}),
     "blocks": (
         launched(
@@ -150,6 +181,36 @@ REFUSED = {
         "spans 16 lanes",
     ),
     "some_threads": (launched(f"{ID}{LOW}scf.if %low {{\n{SUM}\n}}"), "only some of its threads"),
+    "some_cases": (
+        launched(
+            f"{ID}scf.index_switch %tx case 0 {{\n{SUM}\nscf.yield\n}} default {{\nscf.yield\n}}"
+        ),
+        "only some of its threads",
+    ),
+    "some_turns": (
+        launched(
+            f"{ID}scf.while (%i = %tx) : (index) -> () {{\n{LOW.replace('%tx', '%i')}"
+            f"scf.condition(%low)\n}} do {{\n{SUM}\nscf.yield %c2 : index\n}}"
+        ),
+        "only some of its threads",
+    ),
+    "some_steps": (
+        on("i32", f"%l = gpu.lane_id\naffine.for %i = %l to 4 {{\n{SUM}\n}}"),
+        "only some of its threads",
+    ),
+    "one_lane": (
+        on("i32", f"%l = gpu.lane_id\ngpu.warp_execute_on_lane_0(%l)[32] {{\n{SUM}\n}}"),
+        "only one of its threads",
+    ),
+    "huge": (
+        function(
+            "f",
+            "%r = vector.multi_reduction <add>, %x, %o [1] "
+            ": vector<2000000000x2xf32> to vector<2000000000xf32>",
+            "%x: vector<2000000000x2xf32>, %o: vector<2000000000xf32>",
+        ),
+        "past the memory limit",
+    ),
     "difference": (region("%c = arith.subi %b, %a : i32"), "not commutative"),
     "cluster_in_braces": (on("i32", SUM.replace("%x", "%x {cluster_size = 4}")), "cluster_size"),
     "invalid": (on("i32", ALL.replace("add", "minimumf")), "invalid MLIR"),

@@ -14,6 +14,7 @@ TAKE = "%s = arith.select %c, %a, %p : f32; %t = arith.select %c, %m, %q : i32; 
 PAIR = "linalg.yield %s, %t : f32, i32"
 DATA = f"%x = arith.constant dense<[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]> : {X}\n"
 START = f"%o = arith.constant dense<10.0> : {ROWS}\n"
+TENTHS = np.full(50000, 0.1, np.float32).cumsum()[-1]
 BF16 = np.linspace(-3, 3, 128).astype(ml_dtypes.bfloat16)
 
 
@@ -44,6 +45,14 @@ def reduce(element, combiner, shape="4"):
 def constant(attribute, element, size):
     text = reduce(element, "arith.addf", size).replace(f"%x: tensor<{size}x{element}>, ", "")
     return text.replace("%r =", f"%x = arith.constant {attribute} : tensor<{size}x{element}>\n%r =")
+
+
+def ones(check, value):
+    """A sum that no order rounds, and so long that the room for other orders is above 3."""
+    text = constant("dense<1.0>", "f32", 50000).replace("%o: tensor<f32>", "")
+    text = text.replace("%r =", "%o = arith.constant dense<0.0> : tensor<f32>\n%r =")
+    expectation = f"check.{check}_const(%r, dense<{value}> : tensor<f32>) : tensor<f32>"
+    return text.replace("return", f"{expectation}\nreturn")
 
 
 def buffered(writes):
@@ -123,6 +132,25 @@ IMPORTED = {
         {"expect": None},
     ),
     "checked_seeded": (rows(SUM, after=f"check.expect_eq_const(%r, {EXPECT}"), {"expect": None}),
+    "right_sum": (ones("expect_almost_eq", "50000.0"), {"atol": 1e-4, "rtol": 0.000107}),
+    # One by one, f32 tenths come to this, and not to 5000.
+    "looped_sum": (
+        ones("expect_almost_eq", TENTHS).replace("dense<1.0>", "dense<0.1>"),
+        {"rtol": 0.000107},
+    ),
+    "wrong_sum": (ones("expect_almost_eq", "50001.0"), {"atol": 1e-4, "rtol": 0}),
+    "wrong_exact_sum": (ones("expect_eq", "50001.0"), {"atol": 0, "rtol": 0}),
+    "old_ops": (
+        rows(
+            SUM,
+            "%v = arith.constant dense<[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]> : tensor<6xf32>\n"
+            f"%w = tensor.expand_shape %v [[0, 1]] : tensor<6xf32> into {X}\n"
+            f"%x = util.do_not_optimize(%w) : {X}\n%o = linalg.init_tensor [2] : {ROWS}\n",
+            arguments="",
+        ).replace("func.func", "func")
+        + "transform.with_pdl_patterns {\n^bb0(%root: !pdl.operation):\n}",
+        {"x": [[1, 2, 3], [4, 5, 6]], "acc": None},
+    ),
     "bf16": (constant(dense(BF16), "bf16", 128), {"x": BF16.tolist()}),
     "bf16_short": (constant("dense<[0.1, 0xFF80]>", "bf16", 2), {"x": [0.10009765625, -np.inf]}),
     "resource": (
@@ -183,6 +211,12 @@ OTHERS = {
         "dimensions = [0]\n"
         "check.expect_almost_eq_const(%t, dense<401.0> : tensor<f32>) : tensor<f32>"
     ),
+    "named": function(
+        "f",
+        f"%r = linalg.matvec ins(%x, %v : {X}, tensor<3xf32>) outs(%o : {ROWS}) -> {ROWS}\n"
+        f"%s = linalg.softmax dimension(1) ins(%x : {X}) outs(%x : {X}) -> {X}",
+        f"%x: {X}, %v: tensor<3xf32>, %o: {ROWS}",
+    ),
     "two_results": pair(
         "%s = arith.addf %a, %p : f32; %w = arith.fptosi %a : f32 to i32; "
         "%t = arith.maxsi %q, %w : i32; " + PAIR
@@ -214,6 +248,11 @@ def test_refused(many, name):
 
 def test_what_is_left_out_is_said(many):
     assert "check.expect_eq_const is left out" in many.messages("checked_seeded")[0]
+    assert "this check is not run" in many.messages("checked_later")[0]
+    assert many.messages("checked") == many.messages("old_ops") == []
+    matvec, softmax = many.messages("named")
+    assert matvec.startswith("warning: linalg.matvec reduces, but redfarm does not read it; --")
+    assert softmax == "warning: linalg.softmax reduces, but redfarm does not read it"
     assert "+0 and -0" in many.messages("nan_resets")[0]
 
 
@@ -228,6 +267,12 @@ def test_a_result_feeds_the_next_reduction_and_a_wrong_check_fails(many, run):
     with pytest.raises(redfarm.JobError, match="401") as failure:
         run(product)
     assert failure.value.result.output == 16 * 25
+
+
+@pytest.mark.parametrize("name", ["wrong_sum", "wrong_exact_sum"])
+def test_room_for_rounding_hides_no_wrong_expectation(many, run, name):
+    with pytest.raises(redfarm.JobError, match="50001"):
+        run(many.specs(name)[0])
 
 
 def test_an_ogt_argmax_refuses_nan(many, run):

@@ -150,8 +150,11 @@ def _compare(op: Op, a: Array, b: Array) -> Any:
     return np.where(unordered, name[0] == "u", _RELATIONS[name[1:]](a, b))
 
 
-def fold(kind: str, elements: Array, kept: int, initial: Array) -> Array:
-    """Reduces all but the first `kept` dimensions, in pairs, and in f64 where that rounds."""
+def fold(kind: str, elements: Array, kept: int, initial: Array, *, as_loop: bool) -> Array:
+    """Reduces all but the first `kept` dimensions, in pairs, and in f64 where that rounds.
+
+    With `as_loop`, a sum or product is rounded after each element instead.
+    """
     if elements.size > MOST_FOLDED:
         raise UnknownError
     combine = _KINDS[KIND_ON_BOOLS[kind] if elements.dtype == bool else kind]
@@ -160,6 +163,8 @@ def fold(kind: str, elements: Array, kept: int, initial: Array) -> Array:
     first = np.broadcast_to(initial, rows.shape[:-1])[..., None]
     rows = np.concatenate([first.astype(held), rows.astype(held)], axis=-1)
     with np.errstate(all="ignore"):
+        if as_loop and isinstance(combine, np.ufunc):
+            rows = combine.accumulate(rows.astype(elements.dtype), axis=-1)[..., -1:]
         while half := rows.shape[-1] // 2:
             pairs = combine(rows[..., :half], rows[..., half : 2 * half])
             rows = np.concatenate([pairs, rows[..., 2 * half :]], axis=-1)

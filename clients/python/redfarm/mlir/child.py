@@ -17,6 +17,7 @@ from redfarm.mlir.findings import Chunk, Finding, Options, Remark
 from redfarm.mlir.nodes import line_of
 from redfarm.mlir.text import modernised, with_attribute_renamed, without_function
 from redfarm.mlir.walking import findings_in
+from redfarm.mlir.wrappers import with_plain_wrappers
 
 _LONGEST_MESSAGE = 300
 
@@ -83,11 +84,16 @@ def _reply(chunk: Chunk, options: Options, writer: Connection) -> None:
 
 def _parsed(text: str, first_line: int, findings: list[Finding]) -> ir.Module | None:
     """A function that does not parse is reported and left out, so that its neighbours can run."""
+    plain: str | None = with_plain_wrappers(text)
     while True:
         try:
             return ir.Module.parse(text)
         except ir.MLIRError as error:
             line, message = _diagnosis(error)
+        if plain is not None:
+            tried, text, plain = text, plain, None
+            if text != tried:
+                continue
         if renamed := with_attribute_renamed(text, line, message):
             text = renamed
             continue

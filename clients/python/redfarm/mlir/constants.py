@@ -1,6 +1,7 @@
 """Computes the values that a file fixes: its constants, and what its ops make of them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,11 @@ _SIZED_BY_OPERANDS = ("tensor.empty", "memref.alloc", "memref.alloca")
 class Constants:
     """A scalar that differs among threads, or among a body's iterations, is an array of them."""
 
-    def __init__(self, text: str, given: Mapping[Value, Array] | None = None) -> None:
+    def __init__(
+        self, text: str, given: Mapping[Value, Array] | None = None, *, as_loop: bool = False
+    ) -> None:
         self.text = text
+        self._fold = partial(fold, as_loop=as_loop)
         self._known: dict[Value, Array | None] = dict(given or {})
         self._outer: tuple[Constants, Any] | None = None
         self.memory = Memory(self)
@@ -103,7 +107,7 @@ class Constants:
                 raise UnknownError
             elements = np.broadcast_to(inner.need(found.element), shape).transpose(kept + reduced)
             initial = self.need(loops.outs[output], op).reshape([shape[loop] for loop in kept])
-            result = fold(found.kind, elements, len(kept), initial)
+            result = self._fold(found.kind, elements, len(kept), initial)
         else:
             result = np.broadcast_to(inner.need(yielded(loops.body)[output]), shape).transpose(kept)
         places = loops.maps[len(loops.ins) + output]
@@ -162,7 +166,13 @@ class Constants:
             source, reduced = self.need(op.operands[0]), list(op.attributes["reduction_dims"])
             kept = [axis for axis in range(source.ndim) if axis not in reduced]
             initial = self.need(op.operands[1]) if kept else self.scalar(op.operands[1])
-            return fold(keyword(op, "kind"), source.transpose(kept + reduced), len(kept), initial)
+            return self._fold(
+                keyword(op, "kind"), source.transpose(kept + reduced), len(kept), initial
+            )
+        if op.name == "vector.reduction":
+            vector, *start = op.operands
+            terms = np.hstack([self.need(vector), *map(self.scalar, start)])
+            return self._fold(keyword(op, "kind"), terms[1:], 0, terms[0])
         if op.name in MOVEMENTS:
             return MOVEMENTS[op.name](self, op)
         raise UnknownError

@@ -26,6 +26,8 @@ from redfarm_proto.arrays import Array
 MOST_THREADS = 1 << 16
 _LAUNCH_ARGUMENTS = ("gpu.block_id", "gpu.thread_id", "gpu.grid_dim", "gpu.block_dim")
 _PER_THREAD = ("gpu.thread_id", "gpu.lane_id", "gpu.global_id")
+_BRANCHES = ("cf.cond_br", "cf.switch", "scf.condition")
+_DECIDING_OPERANDS = {"scf.if": 1, "scf.index_switch": 1, "scf.for": 3, "affine.if": None}
 
 
 @dataclass(frozen=True)
@@ -84,23 +86,37 @@ def per_thread(site: Site, launch: Launch, subgroup_size: int | None) -> Constan
 def check_all_take_part(op: Op, known: Constants, group: int) -> None:
     """Only the threads that reach a collective take part in it, and a spec has no such mask."""
     for outer in list(ancestors(op))[1:]:
-        if outer.name.endswith((".func", ".launch")):
-            conditions = [
-                block.operations[len(block.operations) - 1].operands[0]
-                for block in outer.regions[0].blocks
-                if block.operations[len(block.operations) - 1].operation.name == "cf.cond_br"
-            ]
-        else:
-            conditions = list(outer.operands)[: {"scf.if": 1, "scf.for": 3}.get(outer.name, 0)]
-            conditions += list(outer.operands) if outer.name == "affine.if" else []
-        for condition in conditions:
+        if outer.name.endswith(".warp_execute_on_lane_0"):
+            raise RefusalError(f"it is under {outer.name}, where only one of its threads runs")
+        for condition in _conditions(outer):
             taken = known.of(condition)
             if taken is None or taken.size % group:
                 differs = taken is None and _follows_thread(condition)
             else:
                 differs = bool((taken[::group] != taken.reshape(-1, group).T).any())
             if differs:
-                raise RefusalError("it is under a branch that only some of its threads may take")
+                raise RefusalError(
+                    "it is under a branch or loop that only some of its threads may take"
+                )
+
+
+def _conditions(op: Op) -> list[Value]:
+    """The values that decide whether, and how often, what is inside the op runs."""
+    blocks = [block for region in op.regions for block in region.blocks if len(block.operations)]
+    ends = [block.operations[len(block.operations) - 1].operation for block in blocks]
+    conditions = [end.operands[0] for end in ends if end.name in _BRANCHES]
+    if op.name == "affine.for":
+        lower, upper, _ = operand_groups(op)
+        return lower + upper
+    return conditions + list(op.operands)[: _DECIDING_OPERANDS.get(op.name, 0)]
+
+
+def _sources(argument: Value) -> list[Value]:
+    """What a loop's counter, or a value that it carries, starts from."""
+    loop, number = argument.owner.owner.operation, argument.arg_number
+    if loop.name == "scf.for":
+        return [loop.operands[number + 2]] if number else _conditions(loop)
+    return list(loop.operands)[number : number + 1] if loop.name == "scf.while" else []
 
 
 def _follows_thread(value: Value) -> bool:
@@ -109,11 +125,13 @@ def _follows_thread(value: Value) -> bool:
         if (op := defining(each)) is None:
             if each.owner.owner.operation.name == "gpu.launch" and each.arg_number in (3, 4, 5):
                 return True
+            sources = _sources(each)
         elif op.name in _PER_THREAD:
             return True
-        elif op.name not in ("gpu.all_reduce", "gpu.subgroup_reduce"):
-            queue += [operand for operand in op.operands if operand not in seen]
-            seen.update(op.operands)
+        else:
+            sources = [] if op.name in ("gpu.all_reduce", "gpu.subgroup_reduce") else op.operands
+        queue += [source for source in sources if source not in seen]
+        seen.update(sources)
     return False
 
 

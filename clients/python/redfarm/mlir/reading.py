@@ -52,7 +52,11 @@ def import_mlir(data: bytes, file: Path, options: Options) -> Imported:
             fields.append(finding.fields)
     complete = not any(remark.refuses for remark in remarks)
     if complete and not specs:
-        raise SpecError(f"{file}:1: the file holds no reduction; redfarm imports {_KNOWN_OPS}")
+        first = min(remarks, key=lambda remark: remark.line, default=None)
+        problem = "1: the file holds no reduction"
+        if first:
+            problem = f"{first.line}: the file holds no reduction to import ({first.message})"
+        raise SpecError(f"{file}:{problem}; redfarm imports {_KNOWN_OPS}")
     return Imported(specs, fields, list(_messages(file, remarks)), complete)
 
 
@@ -69,7 +73,8 @@ def _messages(file: Path, remarks: list[Remark]) -> Iterator[str]:
 
 def _findings(data: bytes, file: Path, options: Options) -> Iterator[Finding]:
     if not (find_spec("iree") and find_spec("iree.compiler")):
-        raise SpecError(f"{file}: reading MLIR needs IREE's parser: pip install 'redfarm[mlir]'")
+        fix = 'in a clone of redfarm, run pip install ".[mlir]"'
+        raise SpecError(f"{file}: reading MLIR needs IREE's parser; {fix}")
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-m", "redfarm.mlir.child"],

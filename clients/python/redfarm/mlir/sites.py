@@ -54,6 +54,8 @@ class Site:
     constants: Constants
     options: Options
     warnings: list[str] = field(default_factory=list)
+    checks: list[Op] = field(default_factory=list)
+    """Those that became its `expect`, or that a warning names."""
 
     def data(self, operand: Value) -> Array | None:
         """None if the file does not fix it. A fill of unknown size gives just its number."""
@@ -88,15 +90,43 @@ class Site:
     def check_of(self, result: Value, count: int, *, fixed: bool) -> Check | None:
         """What the file expects of this very result, if `fixed` says that it gives all the data."""
         for op, checked in _checks(result):
+            self.checks.append(op)
             others = [operand for operand in op.operands if operand != checked]
             if op.name.endswith("_const"):
                 values = literal(op.attributes["value"], element_type(result), self.constants.text)
             else:
                 values = self.constants.of(others[0]) if others else None
             if fixed and values is not None:
-                return Check(values, _tolerances(op, element_type(result), count))
+                return Check(values, self._tolerances(op, result, count, values))
             self.warnings.append(f"{op.name} is left out, since not all of its data is constant")
         return None
+
+    def _tolerances(self, check: Op, result: Value, count: int, values: Array) -> dict[str, float]:
+        """The file's own were set for one order of rounding. Another order needs a little more.
+
+        That room is for the device. Values that are neither exact nor a loop's result get none.
+        """
+        if not (dtype := element_type(result)).is_float:
+            return {}
+        stored, folded = (2.0 ** -_FRACTION_BITS[each] for each in (dtype, dtype.widened))
+        atol, rtol = (getattr(attribute(check, name), "value", 0.0) for name in ("atol", "rtol"))
+
+        def agrees(known: Constants) -> bool:
+            if (answer := known.of(result)) is None:
+                return True
+            ours, theirs = (each.astype(float).ravel() for each in (answer, values))
+            return np.allclose(ours, theirs, rtol + stored, atol, equal_nan=True)
+
+        looped = Constants(self.constants.text, as_loop=True)
+        if not count or agrees(self.constants) or agrees(looped):
+            if "almost" not in check.name:
+                return {}
+            rtol += stored + 4 * sqrt(count) * folded if count else 0
+        return {"atol": float(f"{atol:.6g}"), "rtol": float(f"{rtol:.3g}")}
+
+
+def is_check(op: Op) -> bool:
+    return op.name.removesuffix("_const") in _CHECKS
 
 
 def kind_for(kind: str, dtype: DType) -> str:
@@ -140,7 +170,7 @@ def _checks(result: Value) -> Iterator[tuple[Op, Value]]:
             carriers = list(op.parent.results)
         elif op.block != result.owner.operation.block:
             continue  # Under a branch or a loop, it may never run.
-        elif op.name.removesuffix("_const") in _CHECKS:
+        elif is_check(op):
             yield op, result
             continue
         else:
@@ -149,13 +179,3 @@ def _checks(result: Value) -> Iterator[tuple[Op, Value]]:
             source = op.operands[0] if op.name in RESHAPES else passed_on(carrier)
             if source is not None and source == result:
                 yield from _checks(carrier)
-
-
-def _tolerances(check: Op, dtype: DType, count: int) -> dict[str, float]:
-    """The file's own were set for one order of rounding. Another order needs a little more."""
-    if "almost" not in check.name or not dtype.is_float:
-        return {}
-    stored, folded = (2.0 ** -_FRACTION_BITS[each] for each in (dtype, dtype.widened))
-    atol, rtol = (getattr(attribute(check, name), "value", 0.0) for name in ("atol", "rtol"))
-    rtol += stored + 4 * sqrt(count) * folded if count else 0
-    return {"atol": float(f"{atol:.6g}"), "rtol": float(f"{rtol:.3g}")}

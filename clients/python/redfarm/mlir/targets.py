@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from redfarm.mlir.nodes import Op, ancestors, enclosing_function, symbol_name, walk
 from redfarm.mlir.sites import Site
 
-_SUBGROUP_SIZE = re.compile(r"(?<!\w)subgroup_size(?:_choices)? = \[?(\d+)")
+_SUBGROUP_SIZE = re.compile(r"(?<!\w)subgroup_size(?:_choices)?\s*=\s*\[?\s*(\d+)")
 _WORKGROUP_SIZE = re.compile(
-    r"(?<!\w)(?:workgroup_size|known_block_size) = (?:\[|array<i32: )([^\]>]+)"
+    r"(?<!\w)(?:workgroup_size|known_block_size)\s*=\s*(?:\[|array<i32: )([^\]>]+)"
 )
 # A printed target leaves out what is at its default.
 _DEFAULT_SIZES = {

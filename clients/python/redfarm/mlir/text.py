@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from redfarm.mlir.findings import Chunk, Remark
 
@@ -12,7 +12,8 @@ _STRING_OR_COMMENT = re.compile(rf"({_STRING})|//.*")
 _LOCATION = re.compile(rf"{_STRING}|((?:#[\w.$-]+[ \t]*=[ \t]*|(?<![\w.$@%#]))loc\()")
 _BRACKET = re.compile(rf"{_STRING}|[(){{}}]")
 _UNIT = re.compile(
-    r"^[ \t]*((?:func|gpu|util|llvm)\.func|transform\.(?:named_)?sequence)\b", re.MULTILINE
+    r"^[ \t]*((?:func|gpu|util|llvm)\.func|transform\.(?:(?:named_)?sequence|with_pdl_patterns))\b",
+    re.MULTILINE,
 )
 
 _BEFORE_KIND = (
@@ -41,7 +42,25 @@ _HINTS = (
     "uniform",
     "upper_bound",
 )
-_RESPELLINGS = [
+
+
+def _empty_tensor(match: re.Match[str]) -> str:
+    return f"tensor.empty({', '.join(re.findall(r'%[^ ,]+', match[1]))})"
+
+
+def _with_output_shape(match: re.Match[str]) -> str:
+    return f"{match[1]} output_shape [{match[3][:-1].replace('x', ', ')}]{match[2]}"
+
+
+_RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"(?m)^([ \t]*)func(?= +(?:@|private\b))", r"\1func.func"),
+    (r"\blinalg\.init_tensor *\[([^\]\n]{0,400})\]", _empty_tensor),
+    (r"\butil\.do_not_optimize\(([^()]{0,400})\)", r"util.optimization_barrier \1"),
+    (
+        r"(\.expand_shape +%[\w.$#-]+\s*\[[\d\s,\[\]]{0,200}\])"
+        r"(\s*:[^%]{0,400}?\binto\s+\w+<((?:\d+x)+)(?=[a-z]))",
+        _with_output_shape,
+    ),
     (r"(vector\.\w+_strided_slice\s+%[^{}:]{1,200})\{(\s*offsets\b[^{}]*)\}", r"\1 \2"),
     (r"#gpu<(\w+) +(\w+)>", r"#gpu.\1<\2>"),
     (r'("gpu\.all_reduce".{0,200}?\bop *= *)"(\w+)"', r"\1#gpu.all_reduce_op<\2>"),

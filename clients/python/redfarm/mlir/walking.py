@@ -9,8 +9,8 @@ from iree.compiler import ir
 from redfarm.mlir import gpu, linalg, vector
 from redfarm.mlir.constants import Constants
 from redfarm.mlir.findings import Finding, Found, Options, RefusalError, Remark
-from redfarm.mlir.nodes import enclosing_function, line_of, symbol_name, walk
-from redfarm.mlir.sites import Site
+from redfarm.mlir.nodes import Op, enclosing_function, line_of, symbol_name, walk
+from redfarm.mlir.sites import Site, is_check
 
 _IMPORTERS: dict[str, Callable[[Site], list[dict[str, Any]]]] = {
     "linalg.generic": linalg.specs,
@@ -21,13 +21,31 @@ _IMPORTERS: dict[str, Callable[[Site], list[dict[str, Any]]]] = {
     "gpu.all_reduce": gpu.workgroup_specs,
 }
 _FOREIGN = re.compile(r"(stablehlo|mhlo)\.reduce|tosa\.(reduce_\w+|argmax)|\w+\.arg_compare")
+# Ops that reduce on the way to something else, or that a reduction was lowered to.
+_PASSED_OVER = re.compile(
+    r"linalg\.(\w*(matmul|matvec|vecmat|mmt4d|conv_|pooling_)\w*|dot|contract|softmax)"
+    r"|vector\.(contract|scan)|iree_linalg_ext\.(\w*attention|\w*reduction|scan|topk\w*)"
+    r"|(stablehlo|mhlo)\.(reduce_window|all_reduce|dot\w*|convolution)"
+    r"|tosa\.(matmul|\w*conv\dd|\w+_pool2d)|(scf|tt)\.reduce|affine\.parallel"
+    r"|torch\.aten\.(sum|prod|mean|var|amax|amin|argmax|argmin|_?softmax|max|min)(\.\w+)?"
+    r"|llvm\.intr\.vector\.reduce\.\w+|nvvm\.redux\.sync"
+    r"|spirv\.(KHR\.)?Group(NonUniform)?([FISU](Add|Mul|Min|Max)|(Bitwise|Logical)\w+)"
+)
 
 
 def findings_in(
     module: ir.Module, text: str, first_line: int, options: Options
 ) -> Iterator[Finding]:
     constants = Constants(text)
-    for op in list(walk(module.operation)):
+    ops = list(walk(module.operation))
+    checked: set[Op] = set()
+    functions: set[Op] = set()
+    for op in ops:
+        if _is_passed_over(op):
+            message = f"{op.name} reduces, but redfarm does not read it"
+            hint = "; --linalg-generalize-named-ops makes it a linalg.generic"
+            generalises = re.search(r"^linalg\.(?!softmax|\w*conv_|pooling_)", op.name)
+            yield Remark(first_line + line_of(op.location) - 1, message + hint * bool(generalises))
         if op.name not in _IMPORTERS and not _FOREIGN.fullmatch(op.name):
             continue
         line, site = first_line + line_of(op.location) - 1, Site(op, constants, options)
@@ -37,10 +55,22 @@ def findings_in(
             yield Remark(line, f"{op.name}: {refusal}", refuses=True)
             continue
         function = enclosing_function(op)
+        functions.add(function)
+        checked.update(site.checks)
         name = f"{symbol_name(function)[:200] if function else op.name}:{line}"
         yield from (Remark(line, warning) for warning in site.warnings)
         for number, fields in enumerate(specs):
             yield Found(line, {"name": f"{name}#{number}" if len(specs) > 1 else name, **fields})
+    for op in ops:
+        if is_check(op) and op not in checked and enclosing_function(op) in functions:
+            message = "this check is not run: it is not the first on an imported reduction's result"
+            yield Remark(first_line + line_of(op.location) - 1, message)
+
+
+def _is_passed_over(op: Op) -> bool:
+    # These two reduce only if they give or take values.
+    idle = {"affine.parallel": op.results, "scf.reduce": op.operands}
+    return bool(_PASSED_OVER.fullmatch(op.name) and len(idle.get(op.name, [op])))
 
 
 def _specs(site: Site) -> list[dict[str, Any]]:
