@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.check.specs import spec
+from tests.client.helpers import EXAMPLES, records
 
 FOREIGN = {
     ".github/workflows/ci.yml": "name: ci\non: push\njobs: {test: {steps: [{run: make}]}}\n",
@@ -45,6 +46,24 @@ def test_a_broken_spec_fails_and_hides_no_other(repo, broken):
     assert finished.each("status") == {"bad.yaml": "failed", "good": "succeeded"}
     assert "bad.yaml:" in finished.stderr
     assert repo.check(".", "--no-run", "--exclude", "bad*").status == 0
+
+
+def test_an_invalid_spec_hides_no_other_in_its_file(repo):
+    repo.commit({"a.yaml": "".join(map(spec, "abcd"))})
+    repo.write({"a.yaml": spec("a") + spec("b", kind="ad") + spec("c") + spec("d", axes=7)})
+    finished = repo.check(".", "--no-run", "--base", "HEAD", "--json")
+    assert finished.status == 2
+    assert sorted((r["line"], r["status"], r["change"]) for r in records(finished.stdout)) == [
+        (2, "succeeded", "unchanged"),
+        (4, "failed", None),
+        (6, "succeeded", "unchanged"),
+        (8, "failed", None),
+    ]
+
+
+def test_the_examples_need_no_option(repo):
+    finished = repo.check(EXAMPLES, "--no-run")
+    assert (finished.status, finished.stderr) == (0, "")
 
 
 def test_a_named_file_must_be_a_spec_and_a_link_must_lead_somewhere(repo):

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from redfarm.documents import Document, DocumentError, Table, read_documents
@@ -37,7 +37,12 @@ def load(
             raise SpecError(
                 f"{file}: shape and subgroup_size are for .mlir files; see Spec.replace"
             )
-        return _load_documents(file)
+        specs = []
+        for each in specs_and_faults(file):
+            if isinstance(each, SpecError):
+                raise each
+            specs.append(each)
+        return specs
     imported = load_mlir(file, options)
     if not imported.specs:
         raise SpecError("\n".join(imported.messages))
@@ -64,17 +69,16 @@ def load_mlir(file: Path, options: Options) -> Imported:
     return import_mlir(_read(file), file, options)
 
 
-def _load_documents(file: Path) -> list[Spec]:
+def specs_and_faults(file: Path) -> Iterator[Spec | SpecError]:
+    """One for each spec of a YAML or JSON file. A fault of the whole file is raised."""
     try:
         tables = [table for each in read_documents(_read(file)) for table in _tables(each)]
     except DocumentError as error:
         raise SpecError(f"{file}:{error.line}: {error}") from None
     if not tables:
         raise SpecError(f"{file}:1: the file holds no spec; one needs a kind, a dtype and a shape")
-    return [
-        _spec(table, file, f"{file.stem}-{number}" if len(tables) > 1 else file.stem)
-        for number, table in enumerate(tables, 1)
-    ]
+    for number, table in enumerate(tables, 1):
+        yield _spec(table, file, f"{file.stem}-{number}" if len(tables) > 1 else file.stem)
 
 
 def _read(file: Path) -> bytes:
@@ -103,10 +107,10 @@ def _tables(document: Document) -> list[Table]:
     return items
 
 
-def _spec(table: Table, file: Path, default_name: str) -> Spec:
+def _spec(table: Table, file: Path, default_name: str) -> Spec | SpecError:
     fields = {**table, "name": table.get("name") or default_name}
     fields.pop("$schema", None)  # How a JSON file names its schema to an editor.
     try:
         return spec_of(check(fields, Place(folder=file.parent), origin=f"{file}:{table.line}"))
     except SpecError as error:
-        raise SpecError(f"{file}:{table.line_of(error.field)}: {error}", error.field) from None
+        return SpecError(f"{file}:{table.line_of(error.field)}: {error}", error.field)
