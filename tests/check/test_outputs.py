@@ -82,6 +82,17 @@ def test_a_name_is_text_in_every_output(repo, monkeypatch, name):
     assert len([*commands(as_json.stderr)]) == 1
 
 
+def test_no_log_holds_a_command_in_the_older_syntax(repo):
+    name = "a ###[add-mask]b"
+    repo.write({"a.yaml": spec(name, dtype="f64") + spec(kind=name), f"{name}.yml": "on: push\n"})
+    failing = ".", "--no-run", "--target", "mali", "--annotations"
+    as_text, as_json = repo.check(*failing), repo.check(*failing, "--json")
+    for log in (as_text.stdout, as_text.stderr, as_json.stdout, as_json.stderr):
+        assert "add-mask" in log
+        assert "##[" not in log
+    assert name in as_json.rows
+
+
 def test_markdown_fits_a_comment_and_keeps_the_failures():
     rows = [Row(f"é{number}", Path("a.yaml"), diff="+é\n" * 5000) for number in range(3000)]
     problem = Problem("budget", "```\n</details><b>")

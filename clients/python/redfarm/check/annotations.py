@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from redfarm.check.finding import located
 from redfarm.check.rows import Findings, Row
-from redfarm.cli.common import printable
+from redfarm.cli.common import loggable
 
 _IN_MESSAGE = {ord(char): f"%{ord(char):02X}" for char in "%\r\n"}
 _IN_PROPERTY = {ord(char): f"%{ord(char):02X}" for char in "%\r\n:,"}
@@ -36,4 +36,4 @@ def _properties(row: Row, findings: Findings) -> Iterator[tuple[str, str]]:
 
 
 def _escaped(text: str, codes: dict[int, str]) -> str:
-    return printable(text.translate(codes))
+    return loggable(text.translate(codes))

@@ -61,9 +61,14 @@ def printable_lines(text: str) -> str:
     return "\n".join(printable(line.expandtabs()) for line in text.splitlines())
 
 
+def loggable(text: str) -> str:
+    """Printable, and with no `##[`, which GitHub's runner obeys anywhere in a line."""
+    return printable(text).replace("##[", r"##\x5b")
+
+
 def complain(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(loggable(message), file=sys.stderr, flush=True)
 
 
 def print_json(record: object) -> None:
-    print(json.dumps(record, allow_nan=False), flush=True)
+    print(json.dumps(record, allow_nan=False).replace("##[", r"##\u005b"), flush=True)

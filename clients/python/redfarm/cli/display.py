@@ -9,7 +9,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from redfarm.cli.common import printable, printable_lines
+from redfarm.cli.common import loggable, printable, printable_lines
 from redfarm.cli.tuning import tuning_rows
 from redfarm.errors import JobError
 from redfarm.results import Plan, Result, Timings
@@ -24,7 +24,7 @@ _LABEL_WIDTH = 11
 
 
 def plain(text: object, style: str = "") -> Text:
-    return Text(printable(str(text)), style)
+    return Text(loggable(str(text)), style)
 
 
 def _show(text: Text | str = "") -> None:
