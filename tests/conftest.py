@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import redfarm
 from tests.support.tools import (
     RUNTIMES,
     DeviceIds,
@@ -42,6 +43,13 @@ def device_ids():
     from redfarm_runner.supervisor import list_devices
 
     return DeviceIds({name: d.id for d in list_devices() if (name := runtime_of(d))})
+
+
+@pytest.fixture(scope="session")
+def embedded():
+    """One embedded farm, so that each device's runner starts once."""
+    with redfarm.local() as farm:
+        yield farm
 
 
 @pytest.fixture(scope="session", params=RUNTIMES)

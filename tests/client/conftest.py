@@ -4,12 +4,6 @@ import redfarm
 
 
 @pytest.fixture(scope="session")
-def embedded():
-    with redfarm.local() as farm:
-        yield farm
-
-
-@pytest.fixture(scope="session")
 def remote(farm_address):
     with redfarm.connect(farm_address) as farm:
         yield farm

@@ -1,16 +1,13 @@
 import pytest
 
-import redfarm
-
 
 @pytest.fixture(scope="session")
-def run():
+def run(embedded):
     """Runs a spec on this machine's default device, and gives its verified result."""
-    with redfarm.local() as farm:
 
-        def run(spec, **options):
-            result = farm.submit(spec, **{"samples": 1, **options}).result()
-            assert result.verified
-            return result
+    def run(spec, **options):
+        result = embedded.submit(spec, **{"samples": 1, **options}).result()
+        assert result.verified
+        return result
 
-        yield run
+    return run
