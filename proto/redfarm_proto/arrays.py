@@ -1,9 +1,9 @@
 """Tensor messages to and from NumPy arrays."""
 
 import mmap
+from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,15 +13,16 @@ from redfarm_proto.v1.spec_pb2 import Tensor
 
 Array = NDArray[Any]
 
-_NUMPY: dict[DType, np.dtype[Any]] = {
-    dtype: np.dtype(ml_dtypes.bfloat16 if dtype is DType.BF16 else dtype.numpy_name)
-    for dtype in DType
-}
 _BY_NAME = {dtype.numpy_name: dtype for dtype in DType}
 
 
+@cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    return _NUMPY[dtype]
+    if dtype is DType.BF16:
+        import ml_dtypes  # Only now, since 0.7 takes a second to import.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(dtype.numpy_name)
 
 
 def dtype_of(dtype: np.dtype[Any]) -> DType:

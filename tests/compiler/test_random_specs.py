@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import redfarm
 from redfarm.conformance.random_specs import random_operator_spec, random_spec
 from redfarm_model.dtypes import DType
+from redfarm_proto.arrays import numpy_dtype
 
 UFUNCS = {
     "add": (np.add, 0),
@@ -35,7 +36,7 @@ def exact_data(spec, generator):
         data = generator.choice([-1, 1], shape) * (sparse if kind == "add" else 1)
     else:
         data = generator.normal(size=shape).astype(np.float32)
-    return np.asarray(data).astype(dtype.numpy_name)
+    return np.asarray(data).astype(numpy_dtype(dtype))
 
 
 def expected(spec, x):
@@ -50,15 +51,15 @@ def expected(spec, x):
     ufunc, identity = UFUNCS[kind]
     start = spec.get("acc", {"lowest": bounds[0], "highest": bounds[1]}.get(identity, identity))
     result = ufunc.reduce(
-        x.astype(folded.numpy_name).astype(working.numpy_name),
+        x.astype(numpy_dtype(folded)).astype(numpy_dtype(working)),
         axis=tuple(spec["axes"]),
         keepdims=spec["keepdims"],
         initial=start,
-        dtype=working.numpy_name,
+        dtype=numpy_dtype(working),
     )
     stored = DType(spec.get("out_dtype", spec.get("acc_dtype", dtype)))
     with np.errstate(over="ignore"):
-        return np.asarray(result).astype(folded.numpy_name).astype(stored.numpy_name)
+        return np.asarray(result).astype(numpy_dtype(folded)).astype(numpy_dtype(stored))
 
 
 @settings(max_examples=20, phases=[Phase.generate])

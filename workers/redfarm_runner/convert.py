@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from redfarm_model.dtypes import DType
@@ -16,7 +15,7 @@ def convert(values: Array, dtype: DType) -> Array:
     if values.dtype == numpy_dtype(dtype):
         return values
     with np.errstate(all="ignore"):
-        if values.dtype == numpy_dtype(DType.BF16):
+        if values.dtype.kind == "V":  # bf16
             values = values.astype(np.float32)
         if dtype is DType.BF16:
             values = _sticky_f32(values)
@@ -24,6 +23,10 @@ def convert(values: Array, dtype: DType) -> Array:
 
 
 def float_info(dtype: DType) -> "np.finfo[Any]":
+    if dtype is not DType.BF16:
+        return np.finfo(numpy_dtype(dtype))
+    import ml_dtypes
+
     return ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
 
 
