@@ -93,6 +93,15 @@ def test_no_log_holds_a_command_in_the_older_syntax(repo):
     assert name in as_json.rows
 
 
+def test_the_page_marks_a_removed_spec_and_counts_no_job_for_it(repo):
+    repo.commit({"a.yaml": spec("a") + spec("b", kind="mul")})
+    repo.write({"a.yaml": spec("a")})
+    assert repo.check(".", "--no-run", "--base", "HEAD", *REPORTS).status == 0
+    summary = Path("out/h.html").read_text().partition("</table>")[0]
+    assert ">removed<" in summary
+    assert re.search(r">1 job\b", summary)
+
+
 def test_markdown_fits_a_comment_and_keeps_the_failures():
     rows = [Row(f"é{number}", Path("a.yaml"), diff="+é\n" * 5000) for number in range(3000)]
     problem = Problem("budget", "```\n</details><b>")

@@ -89,7 +89,7 @@ def _write(reports: list[tuple[Path, Format]], findings: Findings) -> None:
 def _html_of(findings: Findings) -> str:
     from redfarm.report import Entry, page
 
-    statuses = {Outcome.PASSED: "passed", Outcome.REMOVED: ""}
+    statuses = {Outcome.PASSED: "passed", Outcome.REMOVED: "removed"}
     entries = [
         Entry(
             row.name,

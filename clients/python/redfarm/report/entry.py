@@ -12,7 +12,7 @@ class Entry:
     name: str
     origin: str = ""
     status: str = ""
-    """passed, failed, cancelled, or "" where nothing was judged."""
+    """passed, failed, cancelled, removed, or "" where nothing was judged."""
     messages: Sequence[str] = ()
     """Why it failed, or remarks. One of several lines, such as a build log, keeps its shape."""
     result: Result | None = None
