@@ -2,6 +2,7 @@
 
 import mmap
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,8 @@ _BY_NAME = {dtype.numpy_name: dtype for dtype in DType}
 @cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     if dtype is DType.BF16:
-        import ml_dtypes  # Only now, since 0.7 takes a second to import.
-
-        return np.dtype(ml_dtypes.bfloat16)
+        # It makes the name known to NumPy. Only now, since 0.7 takes a second to import.
+        import_module("ml_dtypes")
     return np.dtype(dtype.numpy_name)
 
 
