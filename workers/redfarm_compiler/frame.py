@@ -35,7 +35,12 @@ class Frame:
             axis.size + axis.tile for axis in tiling.axes[1:]
         )
         self.index = "int" if unit.target.family is Family.GPU and padded < 1 << 30 else "long"
-        self.group = self.variable("group", "first_group + " * in_pieces + "get_group_id(0)")
+        group = "get_group_id(0)"
+        if unit.target.family is Family.POCL and tiling.workgroup_size > 1:
+            # PoCL miscompiles loops under a mix of tests that it knows all threads to agree on
+            # and tests that they may not. This way it knows nothing of the tests on the group.
+            group = f"get_global_id(0) / {tiling.workgroup_size}"
+        self.group = self.variable("group", "first_group + " * in_pieces + group)
         self.thread = self.variable("thread", "get_local_id(0)")
         self.subgroup, self.lane = self._subgroup_and_lane(lanes)
 

@@ -13,7 +13,7 @@ from redfarm_compiler.scopes import public_plan, scope_schedule
 from redfarm_compiler.stages.device import Partials, leftover_view
 from redfarm_compiler.stages.finish import Outputs
 from redfarm_compiler.text import names_in
-from redfarm_compiler.tiling import Tiling, apply_schedule
+from redfarm_compiler.tiling import Tiling, apply_schedule, widest_load
 from redfarm_compiler.unit import Unit
 from redfarm_model.dtypes import DType
 from redfarm_model.errors import SpecError
@@ -37,7 +37,7 @@ def lower(reduction: Reduction, schedule: Schedule, target: Target) -> Program:
         schedule = choose_schedule(reduction, operator, schedule, target)
     dims = resolve_view(grouped.shape, grouped.axes, schedule.view or ())
     inputs = Inputs(reduction, dims, oversized_inputs(reduction, target))
-    tiling = apply_schedule(dims, schedule, inputs.widest)
+    tiling = apply_schedule(dims, schedule, widest_load(schedule, target, inputs.widest))
     kernels, scratch = _kernels(unit, operator, tiling, schedule, inputs)
     launches, windows = _launches(kernels, inputs, target)
     buffers = (*windows, *_whole_buffers(inputs), *scratch)

@@ -6,9 +6,11 @@ from math import prod
 
 from redfarm_model.schedule import Schedule
 from redfarm_model.scope import Cluster
+from redfarm_model.target import Family, Target
 from redfarm_model.view import ViewDim
 
 WIDEST_VECTOR = 16
+_MOST_LANE_VALUES = 64
 
 
 def ceil_div(numerator: int, denominator: int) -> int:
@@ -107,6 +109,14 @@ class Tiling:
 
     def width_along(self, axis: Axis) -> int:
         return self.width if axis is self.axes[-1] else 1
+
+
+def widest_load(schedule: Schedule, target: Target, widest: int) -> int:
+    """Intel's CPU runtime joins all lanes' vectors into one. At 64 x 16, it builds for minutes."""
+    lanes = schedule.subgroup_size or 1
+    if target.family is not Family.INTEL_CPU or lanes == 1:
+        return widest
+    return min(widest, floor_power_of_two(max(_MOST_LANE_VALUES // lanes, 1)))
 
 
 def apply_schedule(dims: Sequence[ViewDim], schedule: Schedule, widest: int) -> Tiling:

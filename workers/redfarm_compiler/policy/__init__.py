@@ -12,7 +12,7 @@ from redfarm_compiler.operators.base import Operator
 from redfarm_compiler.pieces import cut_into_boxes, oversized_inputs
 from redfarm_compiler.policy import cpu, gpu
 from redfarm_compiler.policy.draft import Draft, Work
-from redfarm_compiler.tiling import apply_schedule, ceil_div
+from redfarm_compiler.tiling import apply_schedule, ceil_div, widest_load
 from redfarm_model.layout import Layout, is_power_of_two, layout_from_fields
 from redfarm_model.reduction import Reduction
 from redfarm_model.schedule import Rung, Schedule, Staging
@@ -186,7 +186,8 @@ def _lanes_for(layout: Layout, target: Target) -> int:
 
 def _split(work: Work, schedule: Schedule) -> int:
     """Enough work-groups to fill the device, and short enough chains to stay accurate."""
-    tiling = apply_schedule(work.dims, schedule, work.widest)
+    widest = widest_load(schedule, work.target, work.widest)
+    tiling = apply_schedule(work.dims, schedule, widest)
     if not all(work.sizes):
         return 1
     target = work.target

@@ -1,0 +1,32 @@
+"""Specs whose plainest kernels a driver miscompiles, or takes minutes to build."""
+
+import pytest
+
+from redfarm_compiler.targets import named_target
+from tests.support.lowering import lowered
+
+WIDE_COLUMNS = {"subgroup_tile": [2, 1], "thread_tile": [64, 1], "element_tile": [1, 64]}
+NARROW_COLUMNS = {"subgroup_tile": [2, 1], "thread_tile": [8, 1], "element_tile": [1, 16]}
+
+
+@pytest.mark.parametrize("pocl", ["pocl7", "pocl3"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"shape": [131, 70], "axes": 0, "unroll": 1, "split": 1, "layout": WIDE_COLUMNS},
+        {"shape": [33, 38], "axes": 0, "unroll": 2, "split": 1, "layout": NARROW_COLUMNS},
+    ],
+)
+def test_edges_are_right_on_pocl(embedded, device_ids, pocl, fields):
+    job = embedded.submit(kind="maxsi", dtype="u16", **fields, device=device_ids[pocl], samples=1)
+    assert job.result().verified
+
+
+def test_many_lanes_take_narrow_loads_on_intels_runtime():
+    def source(lanes):
+        layout = WIDE_COLUMNS | {"thread_tile": [lanes, 1]}
+        fields = {"kind": "or", "dtype": "u8", "shape": [131, 70], "axes": 0, "layout": layout}
+        return lowered(named_target("intel-cpu"), fields).source
+
+    assert "vload16" in source(4)
+    assert "vload" not in source(64)
