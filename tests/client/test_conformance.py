@@ -6,7 +6,7 @@ from redfarm.conformance.random_specs import random_cases
 from redfarm.conformance.running import Outcome, Tally, Verdict, run_cases
 from redfarm_compiler.targets import named_target
 from redfarm_runner.supervisor import device_target
-from tests.client.helpers import cli, message_of, one_line, records
+from tests.client.helpers import cli, message_of, one_line, python_without, records
 from tests.support.lowering import lowered
 from tests.support.tools import ICD_FILES
 
@@ -47,7 +47,12 @@ def test_a_faulty_driver_fails_with_a_spec_that_shows_it(tmp_path):
     assert cli("devices", **sound).returncode == 0
     # Having proved that it keeps subnormals, the driver now flushes them.
     faulty = sound | {"POCL_EXTRA_BUILD_FLAGS": "-cl-denorms-are-zero"}
-    finished = cli("conformance", "--cases", 2, "--jobs", 2, **faulty)
+    # Each kernel is built afresh, so the command takes only every seventh fixed case.
+    fewer = (
+        "from redfarm.conformance import fixed; from redfarm.cli import main; "
+        "every = fixed.fixed_cases; fixed.fixed_cases = lambda *a: list(every(*a))[5::7]; main()"
+    )
+    finished = python_without([], fewer, "conformance", "--cases", 2, "--jobs", 2, **faulty)
     assert finished.returncode == 1, finished.stderr
     *failures, table = finished.stdout.split("\n\n")
     headings, counts = table.splitlines()

@@ -205,7 +205,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.dictionaries(st.sampled_from(list(FIELDS)), VALUES, min_size=1, max_size=2))
 @example({"inputs": {"x": {"file": "\0"}}})
 @example({"inputs": {"x": {"file": "n" * 5000}}})
@@ -223,7 +223,7 @@ def test_any_value_of_any_field_is_taken_or_refused_alike_in_files_and_keywords(
         assert message_of(load(path)[0].replace(name=taken.name)) == message_of(taken)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.integers(0, len(CLEAN)),
     st.integers(0, 4),

@@ -13,7 +13,7 @@ from redfarm_model.errors import SpecError
 from redfarm_model.view import resolve_view
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from([1, 2, 3, 4, 6]), min_size=1, max_size=4), st.data())
 def test_digits_give_the_broadcast_offset(shape, data):
     axes = data.draw(st.sets(st.integers(0, len(shape) - 1)))

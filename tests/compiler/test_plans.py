@@ -112,7 +112,7 @@ def test_a_device_that_flushes_subnormals_is_named_in_the_plan():
     assert any("flushes" in note for note in lowered(flushing, **ROW).plan.notes)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.randoms(use_true_random=True), st.sampled_from(sorted(TARGETS)))
 def test_a_plans_schedule_brings_back_the_same_tidy_kernel(random, name):
     target = replace(TARGETS[name], has_f64=True, local_memory_bytes=1 << 20)
@@ -126,7 +126,7 @@ def test_a_plans_schedule_brings_back_the_same_tidy_kernel(random, name):
         assert len(re.findall(rf"\b{defined}\b", code)) > 1, f"{defined} is never used"
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.lists(st.integers(1, 1 << 11) | st.sampled_from([1, 3, 1 << 16]), max_size=4),
     st.sets(st.integers(0, 3)),

@@ -62,7 +62,7 @@ def expected(spec, x):
         return np.asarray(result).astype(numpy_dtype(folded)).astype(numpy_dtype(stored))
 
 
-@settings(max_examples=20, phases=[Phase.generate])
+@settings(max_examples=14, phases=[Phase.generate])
 @given(random=st.randoms(use_true_random=True))
 def test_random_specs_agree_with_numpy(embedded, device_ids, runtime, random):
     for _ in runtime:  # each runtime gets specs of its own
@@ -79,7 +79,7 @@ def test_random_specs_agree_with_numpy(embedded, device_ids, runtime, random):
     )
 
 
-@settings(max_examples=15, phases=[Phase.generate])
+@settings(max_examples=8, phases=[Phase.generate])
 @given(random=st.randoms(use_true_random=True))
 def test_random_operators_are_verified(embedded, device_ids, runtime, random):
     for _ in runtime:

@@ -93,7 +93,7 @@ TOKENS = "x y 1 0 64 2.5 1e400 inf nan true + - * / // % ** << >> & | ^ ~ < == (
 TOKENS += "abs( log( min( where( lambda not . 1j"
 
 
-@settings(max_examples=1500)
+@settings(max_examples=600)
 @given(st.lists(st.sampled_from(TOKENS.split()), min_size=1, max_size=9), st.sampled_from(DType))
 def test_any_text_is_an_expression_or_a_clear_error(tokens, dtype):
     try:

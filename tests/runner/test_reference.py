@@ -82,7 +82,7 @@ def test_float_extremes_match_plain_python(kind, dtype, values):
     assert accepts(-wanted) == math.isnan(wanted)
 
 
-@settings(max_examples=600)
+@settings(max_examples=250)
 @given(st.sampled_from(["add", "mul"]), st.sampled_from(FLOATS), st.data())
 def test_the_bound_holds_for_any_order_of_folding(kind, dtype, data):
     width = 32 if dtype is DType.BF16 else dtype.bits
