@@ -97,6 +97,8 @@ class Target:
     shuffle_bits: int = 32
     has_f64: bool = True
     has_f16: bool = False
+    has_float16: bool = False
+    """Whether vectors of clang's `_Float16` convert, which is faster than PoCL's `vload_half`."""
     flushes_subnormals: bool = False
     volatile_fields: bool = False
     """Mesa drops a store to a struct's field if only a copy of the whole struct reads it before

@@ -7,7 +7,17 @@ so that no kernel needs narrower arithmetic: an f32 sum or product, rounded agai
 from collections.abc import Callable
 from typing import NamedTuple
 
-from redfarm_compiler.tree.building import cast, intrinsic, isnan, math, reinterpret, select
+from redfarm_compiler.tree.building import (
+    cast,
+    components,
+    intrinsic,
+    isnan,
+    joined,
+    math,
+    regrouped,
+    reinterpret,
+    select,
+)
 from redfarm_compiler.tree.code import Code, helper, returning
 from redfarm_compiler.tree.statements import Call, Declare, Effect
 from redfarm_compiler.tree.values import Cast, Primitive, Type, Value, Variable
@@ -47,8 +57,12 @@ def encode(value: Value, dtype: DType) -> Value:
     source = value.operands[0] if isinstance(value, Cast) and value.dtype is DType.F32 else value
     if isinstance(source, Call) and source.function.name == f"from_{dtype}":
         return source.operands[0]
-    single = _to_odd_float(value) if value.dtype is DType.F64 else cast(value, DType.F32)
-    return _NARROW_FLOATS[dtype].encode(single)
+    return _NARROW_FLOATS[dtype].encode(to_be_narrowed(value))
+
+
+def to_be_narrowed(value: Value) -> Value:
+    """An f32 that rounds to a narrower float as the value itself would."""
+    return _to_odd_float(value) if value.dtype is DType.F64 else cast(value, DType.F32)
 
 
 def to_bits(value: Value) -> Value:
@@ -93,9 +107,36 @@ def _from_bf16(bits: Value) -> Value:
 @helper
 def _to_bf16(x: Value) -> Value:
     code = Code()
+    return code.returning(cast(_rounded_to_bf16(code, x) >> 16, DType.U16))
+
+
+def _rounded_to_bf16(code: Code, x: Value) -> Value:
+    """In the upper half of a word."""
     bits = code.let("bits", reinterpret(x, DType.U32))
     even = code.let("even", bits + 0x7FFF + (bits >> 16 & 1))
-    return code.returning(cast(select(isnan(x), 0xFFFFFFFF, even) >> 16, DType.U16))
+    return select(isnan(x), 0xFFFFFFFF, even)
+
+
+def paired_order(width: int) -> list[int]:
+    """Which element each component of a paired vector is."""
+    return [*range(0, width, 2), *range(1, width, 2)]
+
+
+@helper
+def from_bf16_pairs(bits: Value) -> Value:
+    code = Code()
+    pairs = code.let("pairs", regrouped(bits, DType.U32))
+    why = "The even elements and then the odd ones, an order that takes no shuffle."
+    return code.returning(reinterpret(joined([pairs << 16, pairs & 0xFFFF0000]), DType.BF16), why)
+
+
+@helper
+def to_bf16_pairs(x: Value) -> Value:
+    code, half = Code(), x.width // 2
+    rounded = code.let("rounded", _rounded_to_bf16(code, x))
+    evens, odds = (components(rounded, range(first, first + half)) for first in (0, half))
+    why = "From the even elements and then the odd ones, back into memory's order."
+    return code.returning(regrouped(evens >> 16 | odds & 0xFFFF0000, DType.U16), why)
 
 
 @helper

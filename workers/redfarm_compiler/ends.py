@@ -1,10 +1,11 @@
 """The two ends of a launch: what it folds, and where its results go."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from redfarm_compiler.grid import Grid
 from redfarm_compiler.operators.base import Element, Operator
+from redfarm_compiler.tiling import Axis
 from redfarm_compiler.traversal import Head, Visit
 from redfarm_compiler.tree.code import Code
 from redfarm_compiler.tree.index import Index
@@ -28,6 +29,9 @@ class Source(Protocol):
     @property
     def head(self) -> Head | None:
         """Set if its rows are peeled."""
+
+    def start_turn(self, code: Code, fixed: Mapping[Axis, Index]) -> None:
+        """Readies what all passes over the turn's rows share."""
 
     def read(self, code: Code, visit: Visit) -> Element: ...
 

@@ -1,9 +1,9 @@
-"""Exponents, powers of two, and exp where its argument is known to be 0 or less."""
+"""Exponents, powers of two, and exp and log1p where an argument's sign is known."""
 
 from collections.abc import Sequence
-from math import e, log2
+from math import e, log, log2
 
-from redfarm_compiler.tree.building import math, reinterpret, select
+from redfarm_compiler.tree.building import cast, math, reinterpret, select
 from redfarm_compiler.tree.code import Code, helper, returning
 from redfarm_compiler.tree.values import Operand, Value
 from redfarm_model.dtypes import DType
@@ -13,6 +13,11 @@ _COEFFICIENTS = (0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1
 """Of 2^f on [-1/2, 1/2], highest first. The relative error is below 2e-7, and 0 at f = 0."""
 _SERIES = (0.0013843654, 0.008374161, 0.041668, 0.16666432, 0.49999994, 1, 1)
 """Of exp(r) on [-log(2) / 2, log(2) / 2]. The relative error is below 1e-8 before rounding."""
+_LOG_TAIL = (
+    -0.044909608, 0.10448334, -0.13162236, 0.14482062, -0.16647767,
+    0.19990607, -0.25000054, 0.33333454, -0.5,
+)  # fmt: skip
+"""Of (log(1 + f) - f) / f^2 on [-1/4, 1/2]. The logarithm's relative error is below 1e-8."""
 _LOG_2 = (0.693359375, -2.1219444e-4)
 """In two parts. The first is short, so that a whole number times it is exact."""
 
@@ -71,6 +76,24 @@ def exp_of_negative(x: Value) -> Value:
         "series as much too small, so that their product can be subnormal."
     )
     return code.returning(p * _power(whole), why)
+
+
+def log1p_of_positive(x: Value, target: Target) -> Value:
+    inline = x.dtype is DType.F32 and x.width > 1 and target.family is not Family.GPU
+    return _log_one_plus(x) if inline else math("log1p", x)
+
+
+@helper
+def _log_one_plus(x: Value) -> Value:
+    """A CPU's builtin takes as long as a dozen `exp`."""
+    code = Code()
+    three_quarters = reinterpret(x.like(0.75), DType.I32)
+    whole = code.let("whole", reinterpret(x + 1, DType.I32) - three_quarters >> 23)
+    scale = code.let("scale", two_to(-whole))
+    f = code.let("f", math("fma", x, scale, scale - 1))
+    rest = math("fma", _polynomial(code, _LOG_TAIL, f) * f, f, f)
+    why = "log(1 + x) for a finite x >= 0 or NaN, where 1 + x is 2^whole * (1 + f)."
+    return code.returning(math("fma", cast(whole, DType.F32), log(2), rest), why)
 
 
 def _polynomial(code: Code, coefficients: Sequence[Operand], x: Value) -> Value:

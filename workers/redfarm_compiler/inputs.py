@@ -14,14 +14,24 @@ from redfarm_compiler.addressing import (
     segments_in,
     segments_of,
 )
-from redfarm_compiler.conversions import decode
-from redfarm_compiler.memory import Strip, gathered, load, offset_of, starts_aligned, tensor_buffer
-from redfarm_compiler.tiling import WIDEST_VECTOR
+from redfarm_compiler.conversions import decode, encode
+from redfarm_compiler.memory import (
+    CACHED_BYTES,
+    Strip,
+    gathered,
+    load,
+    offset_of,
+    prefetch,
+    starts_aligned,
+    store,
+    tensor_buffer,
+)
+from redfarm_compiler.tiling import WIDEST_VECTOR, Tiling
+from redfarm_compiler.transposing import Transposed
 from redfarm_compiler.traversal import Visit
 from redfarm_compiler.tree.building import cast, intrinsic, iota, splat
 from redfarm_compiler.tree.code import Code
 from redfarm_compiler.tree.index import INDEX, Index, index, linear, named, ranging
-from redfarm_compiler.tree.statements import Effect
 from redfarm_compiler.tree.values import Primitive, Type, Value, Variable
 from redfarm_model.dtypes import DType
 from redfarm_model.formulas import Extent, highest, multiple_of, product
@@ -47,6 +57,10 @@ class Inputs:
     windowed: tuple[TensorType, ...] = ()
     """Inputs of which a launch sees only a window."""
     anchor: Anchor | None = None
+    paired: bool = False
+    """Whether vectors are in `paired_order`. Every tensor that varies along them is then bf16."""
+    transposed: tuple[Transposed, ...] = ()
+    """The tensors that a pass finds, or leaves, in an array."""
 
     @property
     def parameters(self) -> list[Variable]:
@@ -84,6 +98,8 @@ class Inputs:
         return [found.get(number, 0) for number in range(len(self.dims))]
 
     def load(self, code: Code, source: Variable, tensor: TensorType, visit: Visit) -> Value:
+        if (place := self._in_array(source, visit)) is not None:
+            return decode(place, tensor.dtype)
         if visit.width > 1 and self._digits_along(self._segments(tensor), visit.along) is None:
 
             def each(number: Index) -> Value:
@@ -91,9 +107,29 @@ class Inputs:
                 return Strip(self._offset(tensor, indices)).read(code, source)
 
             return decode(gathered(code, source.name, visit.width, each), tensor.dtype)
-        return load(code, source, tensor.dtype, self.strip(source, tensor, visit))
+        return load(code, source, tensor.dtype, self._strip(source, tensor, visit))
 
-    def strip(self, buffer: Variable, tensor: TensorType, visit: Visit) -> Strip:
+    def store(
+        self, code: Code, tensor: TensorType, visit: Visit, value: Value, *, streamed: bool
+    ) -> None:
+        sink = output_buffer(self.reduction, tensor)
+        if (place := self._in_array(sink, visit)) is not None:
+            code.assign(place, encode(value, tensor.dtype))
+        else:
+            strip = self._strip(sink, tensor, visit)
+            store(code, sink, tensor.dtype, strip, value, streamed=streamed)
+
+    def transposing(self, buffer: Variable, tensor: TensorType, tiling: Tiling) -> list[Transposed]:
+        """Of that tensor, if it can be."""
+        strides = self.strides(tensor)
+        one = strides and Transposed(buffer, strides, f"{self._prefix(tensor)}STRIDE", tiling)
+        return [one] if one and one.is_possible and tensor not in self.windowed else []
+
+    def _in_array(self, buffer: Variable, visit: Visit) -> Value | None:
+        own = (each for each in self.transposed if each.buffer.name == buffer.name)
+        return next((each.at(visit.indices) for each in own), None)
+
+    def _strip(self, buffer: Variable, tensor: TensorType, visit: Visit) -> Strip:
         """Of a tensor that has one stride along the vector."""
         digits = (
             self._digits_along(self._segments(tensor), visit.along) if visit.width > 1 else None
@@ -101,7 +137,8 @@ class Inputs:
         stride = 1 if digits is None else digits[0].stride if digits else 0
         name = f"{self._prefix(tensor)}STRIDE{visit.along % (len(self.dims) or 1)}"
         peeled = visit.mask is None and self._is_peeled(buffer, tensor, visit.width)
-        return Strip(self._offset(tensor, visit.indices), visit.width, named(name, stride), peeled)
+        first, paired = self._offset(tensor, visit.indices), self.paired and stride != 0
+        return Strip(first, visit.width, named(name, stride), peeled, paired)
 
     def needs_peeling(self, anchor: Anchor, width: int) -> bool:
         """Whether its rows are contiguous, but may start off a vector's boundary."""
@@ -126,9 +163,16 @@ class Inputs:
     def prefetch(self, code: Code, indices: Sequence[Index], distance: Index) -> None:
         for tensor in self.reduction.read_inputs:
             if tensor.shape and product(tensor.extents) == product(self.reduction.extents):
-                ahead = self._offset(tensor, indices).plus(distance)
                 source = input_buffer(self.reduction, tensor)
-                code.write(Effect(intrinsic(Primitive.PREFETCH, INDEX, source, ahead)))
+                prefetch(code, source, self._offset(tensor, indices).plus(distance))
+
+    def prefetch_output(
+        self, code: Code, tensor: TensorType, indices: Sequence[Index], distance: Index, width: int
+    ) -> None:
+        """If it is too large for the caches, and cannot be streamed past them."""
+        anchor = Anchor(output_buffer(self.reduction, tensor), tensor)
+        if tensor.nbytes > CACHED_BYTES and not self.anchor and self.needs_peeling(anchor, width):
+            prefetch(code, anchor.buffer, self._offset(tensor, indices).plus(distance))
 
     @cached_property
     def _strides(self) -> list[Extent]:

@@ -92,6 +92,7 @@ class KernelWriter:
         code, grid = self._code, self.grid
         partial = self._start([source.operator], [""])[0]
         with each_turn(code, grid) as fixed:
+            source.start_turn(code, fixed)
             state = self._fold(partial, source, fixed, vectors or grid.tiling.lone)
             # Every turn has places of its own in the staging buffer, so one barrier serves all.
             apart = self._staged and grid.slots.turns
@@ -114,7 +115,7 @@ class KernelWriter:
         labels = [each.of.folds[0].names[0] for each in folding]
         partials = self._start([each.operator for each in folding], labels)
         with each_turn(code, grid) as fixed:
-            code.write(*(Declare(kept.array) for kept in last.kept.values()))
+            last.start_turn(code, fixed)
             state = None
             for each, partial in zip(folding, partials, strict=True):
                 state = self._fold(partial, each, fixed, grid.tiling.lone, bool(each.kept))

@@ -4,17 +4,19 @@ One kernel does it all where a work-group has whole rows. Otherwise each pass th
 its partials to a second launch, and the row values wait in scratch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from redfarm_compiler.access import paired, peeled, transposed
 from redfarm_compiler.estimate import estimate, reads_of, reads_of_partials
+from redfarm_compiler.grid import Grid
 from redfarm_compiler.inputs import Inputs, acc_buffer, input_buffer, output_buffer
 from redfarm_compiler.kernel import Kernel, KernelWriter
 from redfarm_compiler.policy import schedule_for_partials
 from redfarm_compiler.policy.reuse import kept_bytes, kept_steps, kept_vectors
 from redfarm_compiler.problem import Pass, Problem
 from redfarm_compiler.stages.device import Partials, leftover_view
-from redfarm_compiler.stages.elements import Elements, Kept, peeled
+from redfarm_compiler.stages.elements import Elements, Kept
 from redfarm_compiler.stages.finish import Outputs
 from redfarm_compiler.stages.rows import Rows
 from redfarm_compiler.tiling import Tiling, apply_schedule
@@ -63,7 +65,7 @@ class Lowering:
         parameters = [*self.inputs.parameters, *self._accs, *self._outputs(full=True, reduced=True)]
         writer = self._writer(passes[: problem.folding], parameters)
         rows, tiling = Rows(problem, writer.grid), writer.grid.tiling
-        inputs = peeled(self.inputs, problem, writer.grid)
+        inputs = transposed(peeled(self.inputs, problem, writer.grid), problem, writer.grid)
         size = named("KEPT", kept_vectors(tiling, writer.grid.slots) + bool(inputs.anchor))
         kept: dict[int, Kept] = {}
         for at, outlasts in self.kept.items():
@@ -74,7 +76,7 @@ class Lowering:
             kept[at] = Kept(
                 Variable(Type(step.dtype, tiling.width), (), name, (size,)), outlasts.start
             )
-        sources = [Elements(inputs, rows, each, kept, writer.grid) for each in passes]
+        sources = [self._source(inputs, rows, each, kept, writer.grid) for each in passes]
         sink, whole = Outputs(rows, len(passes) - 1, is_last=True), bool(problem.reduction.then)
         if passes[1:]:
             kernel = writer.passing("reduce", sources, sink if problem.reduced_outputs else None)
@@ -93,14 +95,14 @@ class Lowering:
                     [], [*self.inputs.parameters, *known, *self._outputs(full=True)]
                 )
                 inputs = peeled(self.inputs, problem, writer.grid)
-                source = Elements(inputs, rows, each, {}, writer.grid)
+                source = self._source(inputs, rows, each, {}, writer.grid)
                 yield Step(writer.passing("store", [source], None), self._estimate(), (each,))
                 continue
             operator, label = problem.operator(each), each.folds[0].names[0] * (problem.folding > 1)
             written, read = (Partials(operator, leftover, flag, label) for flag in (True, False))
             suffix = f"_{label}" * bool(label)
             writer = self._writer([each], [*self.inputs.parameters, *known, *written.parameters])
-            source = Elements(self._folded(writer), rows, each, {}, writer.grid)
+            source = self._source(self._folded(writer), rows, each, {}, writer.grid)
             kernel = writer.folding(f"reduce{suffix}", source, written, vectors=True, unfused=False)
             yield Step(kernel, self._estimate(), (each,), tuple(written.buffers))
 
@@ -135,6 +137,14 @@ class Lowering:
         return KernelWriter(
             reduction, self.target, tiling, self.schedule, operators, parameters, in_windows=windows
         )
+
+    def _source(
+        self, inputs: Inputs, rows: Rows, of: Pass, kept: Mapping[int, Kept], grid: Grid
+    ) -> Elements:
+        # From the first pass that fills an array, all must have their vectors in one order.
+        first = min((each.filled_in for each in kept.values()), default=of.number + 1)
+        alike = self.problem.passes[first:] if of.number >= first else [of]
+        return Elements(paired(inputs, self.problem, alike, grid), rows, of, kept, grid)
 
     def _folded(self, writer: KernelWriter) -> Inputs:
         """For a launch that stores no output, and so cannot be peeled for one."""

@@ -3,19 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from redfarm_compiler.conversions import decode, encode, memory_dtype
-from redfarm_compiler.tree.building import component, splat
+from redfarm_compiler.conversions import (
+    decode,
+    encode,
+    from_bf16_pairs,
+    memory_dtype,
+    to_be_narrowed,
+    to_bf16_pairs,
+)
+from redfarm_compiler.tree.building import component, intrinsic, splat
 from redfarm_compiler.tree.code import Code
-from redfarm_compiler.tree.index import Index, index, linear, named
-from redfarm_compiler.tree.statements import Declare
-from redfarm_compiler.tree.values import Memory, Space, Type, Value, Variable
+from redfarm_compiler.tree.index import INDEX, Index, index, linear, named
+from redfarm_compiler.tree.statements import Declare, Effect
+from redfarm_compiler.tree.values import Memory, Primitive, Space, Type, Value, Variable
 from redfarm_model.dtypes import DType
 from redfarm_model.formulas import Extent
 from redfarm_model.reduction import Calling, TensorType
 
 CACHED_BYTES = 16 << 20
 """A larger output is gone from a CPU's caches before anything reads it."""
-LINE_BYTES = 64
+LINE_BYTES, PAGE_BYTES = 64, 4096
 _ONE = index(1)
 
 
@@ -64,6 +71,8 @@ class Strip:
     stride: Index = _ONE
     peeled: bool = False
     """Whether a vector there is aligned, though the offset does not show it."""
+    paired: bool = False
+    """Whether a register has its bf16 elements in `paired_order`."""
 
     @staticmethod
     def at(
@@ -113,12 +122,18 @@ def gathered(code: Code, name: str, width: int, each: Callable[[Index], Value]) 
     return vector
 
 
+def prefetch(code: Code, of: Variable, offset: Index) -> None:
+    code.write(Effect(intrinsic(Primitive.PREFETCH, INDEX, of, offset)))
+
+
 def load(code: Code, source: Variable, dtype: DType, strip: Strip) -> Value:
     """In a register's form."""
-    return splat(decode(strip.read(code, source), dtype), strip.width)
+    stored = strip.read(code, source)
+    return from_bf16_pairs(stored) if strip.paired else splat(decode(stored, dtype), strip.width)
 
 
 def store(
     code: Code, sink: Variable, dtype: DType, strip: Strip, value: Value, *, streamed: bool = False
 ) -> None:
-    strip.write(code, sink, encode(value, dtype), streamed=streamed)
+    stored = to_bf16_pairs(to_be_narrowed(value)) if strip.paired else encode(value, dtype)
+    strip.write(code, sink, stored, streamed=streamed)

@@ -68,6 +68,12 @@ class Problem:
         return {output: root for output, root in self.outputs.items() if not output.full}
 
     @property
+    def full_outputs(self) -> dict[TensorType, tuple[Output, int]]:
+        """With the step that is each one's value."""
+        pairs = zip(self.reduction.outputs, self.outputs.items(), strict=False)
+        return {tensor: (output, root) for tensor, (output, root) in pairs if output.full}
+
+    @property
     def row_inputs(self) -> tuple[TensorType, ...]:
         """Those that are read once a row."""
         needed = self.needed([*self.row_values, *self.reduced_outputs.values()], ())
@@ -108,6 +114,12 @@ class Problem:
                 found.add(at)
                 waiting += () if at in known else self.steps[at].operands
         return sorted(found)
+
+    def takes_costly_step(self, of: Pass, known: Collection[int]) -> bool:
+        """For each element, beyond the steps that are `known`."""
+        given = {*self.row_values, *known}
+        computed = (at for at in self.needed(of.roots, given) if at not in given)
+        return any(self.steps[at].op.row.cost >= _COSTLY for at in computed)
 
     def shared(self, *, costly: bool = False) -> dict[int, range]:
         """The steps that a later pass could reuse, each with the passes that it must outlast."""

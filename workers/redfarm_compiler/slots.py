@@ -80,7 +80,8 @@ def arrange_slots(tiling: Tiling, accumulator_bytes: int, *, packs: bool, stream
     if it holds several outputs.
     """
     swept = [a.number for a in tiling.reduced if a.size > a.subgroups * a.block]
-    if tiling.lone and prod(a.size for a in tiling.axes[: tiling.along] if a.reduced) <= FEW_ROWS:
+    rows = prod(axis.size for axis in tiling.axes[: tiling.along] if axis.reduced)
+    if tiling.lone and (rows <= FEW_ROWS or tiling.transposes):
         swept = [number for number in swept if number >= tiling.along % len(tiling.axes)]
     first_swept = min(swept, default=len(tiling.axes))
     turns: list[Loop] = []

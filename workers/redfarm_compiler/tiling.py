@@ -22,6 +22,8 @@ from redfarm_model.view import ViewDim
 
 WIDEST_VECTOR = 16
 FEWEST_GATHERED = 8
+MOST_TRANSPOSED = 512
+"""Elements in a row, whose vectors must stay in the nearest cache."""
 _MOST_LANE_VALUES = 64
 
 
@@ -209,6 +211,22 @@ class Tiling:
                 and (axis.formula.low if axis.formula else axis.size) >= self.width
             )
         return axis.formula is None
+
+    @property
+    def within_rows(self) -> tuple[Axis, ...]:
+        """Where it gathers: the axes of one component's elements, and of its held neighbours'."""
+        return tuple(axis for axis in self.axes if axis.reduced or axis.number > self.along)
+
+    @cached_property
+    def transposes(self) -> bool:
+        """Whether the rows that it gathers are whole, of one size, and short."""
+        if not (self.gathers and self.overlaps):
+            return False
+        if any(a.formula or a.covers or self.covered(a) or a.groups > 1 for a in self.within_rows):
+            return False
+        contiguous = prod(axis.size for axis in self.axes[self.along + 1 :])
+        places = prod(axis.size for axis in self.within_rows)
+        return contiguous > 1 and places <= MOST_TRANSPOSED
 
     def over_range(self, dims: Sequence[ViewDim]) -> "Tiling":
         """The same parts and vectors, for every size."""

@@ -99,6 +99,7 @@ class Target(google.protobuf.message.Message):
     VOLATILE_FIELDS_FIELD_NUMBER: builtins.int
     COMPUTE_UNIT_FIELD_NUMBER: builtins.int
     VECTOR_BYTES_FIELD_NUMBER: builtins.int
+    HAS_FLOAT16_FIELD_NUMBER: builtins.int
     name: builtins.str
     family: builtins.str
     """intel-cpu, pocl or gpu."""
@@ -117,6 +118,7 @@ class Target(google.protobuf.message.Message):
     flushes_subnormals: builtins.bool
     volatile_fields: builtins.bool
     vector_bytes: builtins.int
+    has_float16: builtins.bool
     @property
     def subgroup_sizes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
@@ -148,8 +150,9 @@ class Target(google.protobuf.message.Message):
         volatile_fields: builtins.bool = ...,
         compute_unit: global___ComputeUnit | None = ...,
         vector_bytes: builtins.int = ...,
+        has_float16: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["compute_unit", b"compute_unit"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["collectives", b"collectives", "compute_unit", b"compute_unit", "compute_units", b"compute_units", "family", b"family", "flushes_subnormals", b"flushes_subnormals", "has_f16", b"has_f16", "has_f64", b"has_f64", "inline_ptx", b"inline_ptx", "local_memory_bytes", b"local_memory_bytes", "max_allocation_bytes", b"max_allocation_bytes", "max_global_size", b"max_global_size", "max_workgroup_size", b"max_workgroup_size", "name", b"name", "shuffle_bits", b"shuffle_bits", "subgroup_options", b"subgroup_options", "subgroup_pin", b"subgroup_pin", "subgroup_pragma", b"subgroup_pragma", "subgroup_sizes", b"subgroup_sizes", "vector_bytes", b"vector_bytes", "volatile_fields", b"volatile_fields"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["collectives", b"collectives", "compute_unit", b"compute_unit", "compute_units", b"compute_units", "family", b"family", "flushes_subnormals", b"flushes_subnormals", "has_f16", b"has_f16", "has_f64", b"has_f64", "has_float16", b"has_float16", "inline_ptx", b"inline_ptx", "local_memory_bytes", b"local_memory_bytes", "max_allocation_bytes", b"max_allocation_bytes", "max_global_size", b"max_global_size", "max_workgroup_size", b"max_workgroup_size", "name", b"name", "shuffle_bits", b"shuffle_bits", "subgroup_options", b"subgroup_options", "subgroup_pin", b"subgroup_pin", "subgroup_pragma", b"subgroup_pragma", "subgroup_sizes", b"subgroup_sizes", "vector_bytes", b"vector_bytes", "volatile_fields", b"volatile_fields"]) -> None: ...
 
 global___Target = Target

@@ -103,6 +103,10 @@ class Operator(ABC):
         """Folds an array of elements, which it may overwrite, if `largest_batch` is set."""
         raise TypeError(f"{type(self).__name__} takes one element at a time")
 
+    def of_batch(self, x: Variable) -> Value:
+        """The state of a batch that nothing came before."""
+        return self.step_batch(self.identity(x.width), x)
+
     @property
     def state_bytes(self) -> int:
         """In a register or in local memory, with a struct's padding."""

@@ -71,7 +71,7 @@ class FloatExtreme(Operator):
 
     def __init__(self, reduction: Reduction, target: Target) -> None:
         super().__init__(reduction.fold.acc_dtype)
-        self._row, self._dtype = reduction.fold.kind.row, _compared_type(reduction, target)
+        self._row, self._dtype = reduction.fold.kind.row, compared_type(reduction, target)
         self._key = self._dtype.signed
         self._magnitude = self._key.integer_range[-1]
         self._infinity = self._magnitude & -1 << self._dtype.row.fraction_bits
@@ -128,7 +128,7 @@ class FloatExtreme(Operator):
         return bits ^ (bits >> self._key.bits - 1 & self._magnitude)
 
 
-def _compared_type(reduction: Reduction, target: Target) -> DType:
+def compared_type(reduction: Reduction, target: Target) -> DType:
     """Widening changes no order, so narrow floats are compared as they lie in memory.
 
     One with no infinity has no identity to start from. A GPU keeps a softmax's row widened.

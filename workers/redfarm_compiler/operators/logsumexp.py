@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from math import inf
 
 from redfarm_compiler.conversions import convert
-from redfarm_compiler.exponential import plus_exp
+from redfarm_compiler.exponential import log1p_of_positive, plus_exp
 from redfarm_compiler.operators.base import Element, Field, Operator
 from redfarm_compiler.tree.building import anywhere, math, select
-from redfarm_compiler.tree.code import Code, helper
+from redfarm_compiler.tree.code import Code, helper, length_of
 from redfarm_compiler.tree.values import Value, Variable
 from redfarm_model.reduction import Reduction
 from redfarm_model.target import Target
@@ -31,31 +31,38 @@ class LogSumExp(Operator):
     def lift(self, element: Element) -> Value:
         return self.make(convert(element.value, self._real), 0)
 
+    def of_batch(self, x: Variable) -> Value:
+        return self.step_batch(None, x)
+
     @helper
-    def step_batch(self, s: Value, x: Variable) -> Value:
-        code, most = Code(), self._real.largest_finite
+    def step_batch(self, s: Value | None, x: Variable) -> Value:
+        code, most, first = Code(), self._real.largest_finite, int(s is None)
 
         def cap(value: Value) -> None:
             code.assign(value, select(value > most, most, value))
 
-        peak = code.variable("peak", s["peak"])
-        with code.each(x) as element:
+        peak = code.variable("peak", x[0] if s is None else s["peak"])
+        with code.each(x, first) as element:
             lower = code.let("lower", select(peak < element, peak, element))
             code.assign(peak, select(element > peak, element, peak))
             code.assign(element, lower)
         base = code.variable("base", select(peak > -most, peak, -most))
         with code.when(anywhere(peak.equals(inf))):
-            with code.each(x) as element:
+            with code.each(x, first) as element:
                 cap(element)
-            cap(s["peak"])
+            if s is not None:
+                cap(s["peak"])
             cap(base)
-        terms = code.variable("terms", plus_exp(None, x[0] - base, self._target))
-        with code.each(x, first=1) as element:
-            code.assign(terms, plus_exp(terms, element - base, self._target))
-        rest = s["rest"] * plus_exp(None, s["peak"] - base, self._target) + terms
+        rest: Value = code.variable("terms", plus_exp(None, x[first] - base, self._target))
+        if length_of(x) > first + 1:
+            with code.each(x, first + 1) as element:
+                code.assign(rest, plus_exp(rest, element - base, self._target))
+        if s is not None:
+            rest = s["rest"] * plus_exp(None, s["peak"] - base, self._target) + rest
         why = (
-            "An element that rises above the peak changes places with it. Rescales once for the "
-            "batch. A finite base keeps two infinities from making a NaN."
+            "An element that rises above the peak changes places with it. "
+            f"{'Rescales once for the batch. ' * (s is not None)}"
+            "A finite base keeps two infinities from making a NaN."
         )
         return code.returning(self.make(peak, rest), why)
 
@@ -72,4 +79,4 @@ class LogSumExp(Operator):
         return code.returning(state, why)
 
     def finalise(self, state: Value) -> Sequence[Value]:
-        return [state["peak"] + math("log1p", state["rest"])]
+        return [state["peak"] + log1p_of_positive(state["rest"], self._target)]

@@ -5,13 +5,14 @@ from math import inf
 
 from redfarm_compiler.conversions import convert
 from redfarm_compiler.operators.base import Element, Field, Operator, count_dtype
-from redfarm_compiler.tree.building import cast, math, select
-from redfarm_compiler.tree.code import Code, helper
+from redfarm_compiler.tiling import floor_power_of_two
+from redfarm_compiler.tree.building import anywhere, cast, math, select, unless
+from redfarm_compiler.tree.code import Code, helper, length_of
 from redfarm_compiler.tree.index import number_of
-from redfarm_compiler.tree.values import Operand, Value
+from redfarm_compiler.tree.values import Operand, Value, Variable
 from redfarm_model.formulas import highest
 from redfarm_model.reduction import Reduction
-from redfarm_model.target import Target
+from redfarm_model.target import Family, Target
 
 
 class Mean(Operator):
@@ -29,6 +30,8 @@ class Mean(Operator):
         )
         if reduction.fold.where:
             self.fields += (Field("count", count_dtype(reduction), 0, "add"),)
+        elif target.family is not Family.GPU:  # A GPU has the time for four steps an element.
+            self.largest_batch = 16
 
     def lift(self, element: Element) -> Value:
         return self.step(self.identity(element.value.width), element)
@@ -44,6 +47,28 @@ class Mean(Operator):
         for field in self.fields[4:]:
             code.add(s[field.name], 1)
         return code.returning(self._spanning(s, x, x), name="step_one")
+
+    @helper
+    def step_batch(self, s: Value, x: Variable) -> Value:
+        code, left = Code(), [x[k] for k in range(length_of(x))]
+        while left:
+            count = floor_power_of_two(len(left))
+            some, left = left[:count], left[count:]
+            code.assign(
+                s, self.combine(s, self._summary(*some)) if some[1:] else self._add(s, *some)
+            )
+        return code.returning(s)
+
+    @helper
+    def _summary(self, *x: Value) -> Value:
+        code, share = Code(), 1 / len(x)
+        total = code.let("total", _pairwise(x))
+        mean, finite = code.variable("mean", total * share), math("isfinite", total)
+        with code.when(anywhere(unless(finite))):
+            code.assign(mean, select(finite, mean, _pairwise([each * share for each in x])))
+        why = "A mean that is added in pairs stays within its elements' range, so stands for them."
+        state = self.make(total, mean * (self._scale / share), mean, mean)
+        return code.returning(state, why, name=f"summary_of_{len(x)}")
 
     @helper
     def combine(self, a: Value, b: Value) -> Value:
@@ -71,3 +96,8 @@ class Mean(Operator):
         mean = code.let("mean", select(math("isfinite", total), plain, rescued))
         why = "Kept within the elements' range, so that a constant row gives that constant."
         return code.returning(select(mean < low, low, select(mean > high, high, mean)), why)
+
+
+def _pairwise(terms: Sequence[Value]) -> Value:
+    half = len(terms) // 2
+    return _pairwise(terms[:half]) + _pairwise(terms[half:]) if half else terms[0]

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from redfarm_compiler.conversions import convert
 from redfarm_compiler.exponential import exponent_of, two_to
 from redfarm_compiler.operators.base import Element, Field, Operator, count_dtype
-from redfarm_compiler.tree.building import anywhere, both, cast, math, select, unless
+from redfarm_compiler.tree.building import anywhere, both, cast, either, math, select, unless
 from redfarm_compiler.tree.code import Code, helper, length_of, returning
 from redfarm_compiler.tree.index import number_of
-from redfarm_compiler.tree.values import Operand, Value, Variable
+from redfarm_compiler.tree.values import Operand, Value, Variable, literal
 from redfarm_model.kinds import Kind
 from redfarm_model.reduction import Reduction
 from redfarm_model.target import Target
@@ -46,22 +46,29 @@ class Variance(Operator):
         why = "The variance of an infinity is NaN."
         return code.returning(self.make(1, exponent, x, 0, x - x, x), why)
 
+    def of_batch(self, x: Variable) -> Value:
+        return self.step_batch(None, x)
+
     @helper
-    def step_batch(self, s: Value, x: Variable) -> Value:
+    def step_batch(self, s: Value | None, x: Variable) -> Value:
         code = Code()
-        alone = code.variable("alone", self._moments(x, s["exponent"].like(0)))
+        alone = code.variable("alone", self._moments(x, literal(0, self._real.signed, x.width)))
         size = code.let("size", alone["shift"] * alone["shift"] + alone["square"])
-        plain = code.let("plain", both(size > 2.0**-40, size < 2.0**60, s["exponent"] <= 0))
+        unscaled = [] if s is None else [either(s["exponent"].equals(0), s["count"].equals(0))]
+        plain = code.let("plain", both(size > 2.0**-40, size < 2.0**60, *unscaled))
         with code.when(anywhere(unless(plain))):
             largest = code.variable("largest", math("fabs", x[0]))
             with code.each(x, first=1) as element:
                 code.assign(
                     largest, select(math("fabs", element) > largest, math("fabs", element), largest)
                 )
-            exponent = math("max", s["exponent"], exponent_of(largest))
+            exponent = exponent_of(largest)
+            exponent = exponent if s is None else math("max", s["exponent"], exponent)
             code.assign(alone, self._moments(x, select(plain, 0, exponent)))
+            if s is not None:
+                code.assign(s, self._rescale(s, alone["exponent"]))
         why = "Elements of ordinary sizes need no scaling."
-        return code.returning(self._merge(self._rescale(s, alone["exponent"]), alone), why)
+        return code.returning(alone if s is None else self._merge(s, alone), why)
 
     @helper
     def _moments(self, x: Variable, exponent: Value) -> Value:
@@ -99,7 +106,7 @@ class Variance(Operator):
         total = a["total"] + b["total"]
         why = "Chan's merge. A mean is shift + offset; square sums the squared deviations."
         return code.returning(
-            self.make(count, a["exponent"], shift, a["offset"] + pull, square, total), why
+            self.make(count, b["exponent"], shift, a["offset"] + pull, square, total), why
         )
 
     @helper

@@ -6,7 +6,12 @@ from redfarm_compiler.memory import LINE_BYTES
 from redfarm_compiler.policy.draft import LONGEST_CHAIN, Draft, Work
 from redfarm_compiler.policy.reuse import STACK_BYTES
 from redfarm_compiler.slots import FEW_ROWS, shares_accumulator
-from redfarm_compiler.tiling import FEWEST_GATHERED, ceil_div, floor_power_of_two
+from redfarm_compiler.tiling import (
+    FEWEST_GATHERED,
+    MOST_TRANSPOSED,
+    ceil_div,
+    floor_power_of_two,
+)
 from redfarm_model.view import Run
 
 _TASK_BYTES = 512 << 10
@@ -22,6 +27,9 @@ _RUN_BYTES = 4096
 """Shorter pieces of rows defeat the prefetcher."""
 _VECTOR = 16
 _STREAMS = 4
+_WAYS = 8
+"""Of a near cache. Rows that lie whole pages apart all compete for one set of them."""
+_WRITTEN_RUN = 128
 
 
 def choose_view(runs: tuple[Run, ...], work: Work) -> tuple[int, ...]:
@@ -34,12 +42,13 @@ def choose_view(runs: tuple[Run, ...], work: Work) -> tuple[int, ...]:
     # Elements for each partial: with fewer, writing the partials costs more than gathering would.
     fewest, rows = 4 * work.state_bytes, _VECTOR // gcd(sizes[-1], _VECTOR)
     narrow = not runs[-1].reduced and sizes[-1] < 256 and rows > 1
-    if narrow and sizes[-2] >= 8 * rows and work.reduced_count >= 4 * fewest * rows:
-        return (*sizes[:-2], ceil_div(sizes[-2], rows), rows * sizes[-1])
+    widens = narrow and sizes[-2] >= 8 * rows and work.reduced_count >= 4 * fewest * rows
     for at in reversed(range(len(runs) - 2)):
         longer = runs[-1].reduced or sizes[at] > sizes[-2]
         if runs[at].reduced and sizes[at] >= fewest and longer:
             return (*sizes[: at + 1], prod(sizes[at + 1 :]))
+    if widens:
+        return (*sizes[:-2], ceil_div(sizes[-2], rows), rows * sizes[-1])
     return tuple(sizes)
 
 
@@ -64,7 +73,9 @@ def _along_rows(draft: Draft, along: int) -> None:
     adjacent = 1 if work.state_bytes > 4 else 2 if work.state_bytes > 2 else 4
     if work.passes > 1:  # An exp needs the registers, but one chain this long would be split.
         adjacent = _STREAMS if vectors > LONGEST_CHAIN else 1
-    draft.unroll = _batch(work, vectors, width) or min(adjacent, max(vectors // 4, 1))
+    # Loads from memory that lie further apart in the code would not overlap.
+    quick = work.passes == 1 and not (work.operator.compute_bound or work.operator.index_dtype)
+    draft.unroll = _batch(work, vectors, width, short=quick) or min(adjacent, max(vectors // 4, 1))
 
 
 def _across_rows(draft: Draft, along: int) -> None:
@@ -73,8 +84,17 @@ def _across_rows(draft: Draft, along: int) -> None:
     *outer, inner = work.reduced
     if outer and work.sizes[inner] <= _STREAMS and (inner < along or width >= FEWEST_GATHERED):
         draft.elements[inner], inner = work.sizes[inner], outer[-1]  # too short for a step
-    draft.unroll = _batch(work, work.sizes[inner], width) or 1
+    # A long batch pays only where arithmetic, and not the rows' lines, is the cost.
+    crowded = inner < along and prod(work.sizes[inner + 1 :]) * work.element_bytes % _RUN_BYTES == 0
+    lighter = work.element_bytes >= 4, not work.operator.compute_bound, crowded
+    draft.unroll = _batch(work, work.sizes[inner], width, short=sum(lighter) > 1) or 1
+    if _transposes(work, along):
+        return
     if _rows_before(work, along) <= FEW_ROWS:
+        # Several passes over one vector would wait on each other, and write parts of lines.
+        waits = work.passes > 2 or (work.passes > 1 and work.element_bytes < 4)
+        if waits and along == len(work.dims) - 1 and work.sizes[along] >= 8 * _WRITTEN_RUN:
+            draft.elements[along] = _WRITTEN_RUN
         return
     # It holds many columns' states, so that each row is read in a long run.
     vectors, row_bytes = ceil_div(work.sizes[along], width), work.sizes[along] * work.state_bytes
@@ -107,28 +127,56 @@ def _widest(work: Work, along: int) -> int:
     its masks to join them. Even so, several passes store whole lines, and columns need half of one.
     """
     operator, paired = work.operator, work.target.vector_bytes < LINE_BYTES and work.passes == 1
-    narrow_columns = work.element_bytes < 4 and _rows_before(work, along) > FEW_ROWS
-    costly = operator.compute_bound and (work.dims[along].reduced or not narrow_columns)
-    halved = (paired and (costly or operator.index_dtype)) or operator.fields[0].dtype.bits == 64
+    wide = work.element_bytes >= 4 or not work.batch
+    costly = wide and (operator.compute_bound or operator.index_dtype)
+    costly = costly and not _transposes(work, along)
+    halved = (paired and costly) or operator.fields[0].dtype.bits == 64
     return _VECTOR // (2 if halved else 1)
 
 
 def _vector_axis(work: Work) -> int:
     """The last, unless that is so short that it is faster to gather from several rows."""
-    last, simple = len(work.dims) - 1, len(work.operator.fields) == work.passes == 1
+    last, long = len(work.dims) - 1, [at for at in work.kept if work.sizes[at] >= _VECTOR]
+    if not long or long[-1] == last:
+        return last
+    size, transposes = work.sizes[last], _transposes(work, long[-1])
     if work.dims[last].reduced:
-        # Folding a vector's components costs as much as gathering this many elements.
-        shortest = 0 if simple else 256 if work.batch and work.passes == 1 else 64
-        short = work.sizes[last] < FEWEST_GATHERED or work.reduced_count < shortest
+        # Rows that are apart in memory are folded in the same vector, but each has an end.
+        length = max(size, work.reduced_count // 4) if transposes else work.reduced_count
+        short = size < FEWEST_GATHERED or length < _shortest_folded(work, transposes)
+    elif transposes:
+        short = size * work.element_bytes < 32
     else:
-        short = work.sizes[last] < (2 if simple else 8 if work.batch else 4)
-    long = [at for at in work.kept if work.sizes[at] >= _VECTOR]
-    return long[-1] if short and long else last
+        short = size < (2 if _is_simple(work) else 8 if work.operator.compute_bound else 4)
+    return long[-1] if short else last
 
 
-def _batch(work: Work, count: int, width: int) -> int:
+def _is_simple(work: Work) -> bool:
+    return len(work.operator.fields) == work.passes == 1
+
+
+def _shortest_folded(work: Work, transposes: bool) -> int:
+    """Folding a vector's components costs as much as gathering this many elements."""
+    narrow, costly = transposes and work.element_bytes < 4, work.operator.compute_bound
+    if _is_simple(work):
+        return 32 * narrow
+    if work.passes == 1 and (costly or (work.batch and work.operator.index_dtype)):
+        return MOST_TRANSPOSED + 1 if narrow else 256
+    return 128 if costly and transposes else 96 if narrow else 64
+
+
+def _transposes(work: Work, along: int) -> bool:
+    """Whether rows along that axis would be transposed, which is far faster than gathering."""
+    within = [dim for at, dim in enumerate(work.dims) if dim.reduced or at > along]
+    fixed = all(isinstance(dim.extent, int) for dim in (work.dims[along], *within))
+    contiguous = prod(work.sizes[along + 1 :]) if fixed else 0
+    return contiguous > 1 and prod(d.size for d in within) <= MOST_TRANSPOSED
+
+
+def _batch(work: Work, count: int, width: int, *, short: bool) -> int:
     """The size that takes so many elements in the fewest steps. What is left goes singly."""
     most = work.batch or 8 * shares_accumulator(width, work.state_bytes)
+    most = min(most, _WAYS) if short and count > most else most
     sizes = range(most, 0, -1)
     return most if count >= 256 else min(sizes, key=lambda n: count // n + count % n, default=0)
 
@@ -188,6 +236,7 @@ def _add_streams(draft: Draft, along: int) -> None:
         # Long rows are streams already, and large states would leave the registers.
         long = work.sizes[along] * work.element_bytes >= _RUN_BYTES
         needless = not work.dims[along].reduced and (long or work.state_bytes > 8)
+        needless |= work.operator.compute_bound and _rows_before(work, outer[-1]) > 1
         needless |= _STREAMS <= _rows_before(work, outer[-1]) <= FEW_ROWS
         draft.elements[outer[-1]] *= 1 if needless or work.state_bytes >= 32 else _STREAMS
     elif not work.batch and work.reduced_count > FEW_ROWS:

@@ -18,8 +18,9 @@ def kept_steps(problem: Problem, tiling: Tiling, target: Target) -> dict[int, ra
 
 
 def _worth_keeping(problem: Problem, tiling: Tiling, target: Target) -> dict[int, range]:
-    """A CPU reads its cache as fast as its stack, unless it gathers. So it keeps costly values."""
-    return problem.shared(costly=target.family is not Family.GPU and not tiling.gathers)
+    """A CPU reads its cache as fast as its stack, unless it gathers, so keeps costly values."""
+    gathers = tiling.gathers and not tiling.transposes
+    return problem.shared(costly=target.family is not Family.GPU and not gathers)
 
 
 def kept_vectors(tiling: Tiling, slots: Slots) -> int:

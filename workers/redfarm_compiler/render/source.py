@@ -145,6 +145,10 @@ class Source:
         sizes = [str(value.cluster)] * (value.form is Form.CLUSTERED)
         return f"{name}({', '.join([*operands, *sizes])})"
 
+    def float16_vector(self, width: int) -> str:
+        attribute = f"__attribute__((ext_vector_type({width})))"
+        return self._define("f16", width, lambda name: [f"typedef _Float16 {name} {attribute};"])
+
     def macro(self, name: str, text: str) -> str:
         return self._define(name, 1, lambda unique: [f"#define {unique} ({text})"])
 

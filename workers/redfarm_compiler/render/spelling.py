@@ -42,6 +42,10 @@ PRIMITIVES = complete(
     Primitive,
 )
 """`n` is the width, and `type` the result's type."""
+BY_FLOAT16 = {
+    Primitive.FROM_F16: "__builtin_convertvector(__builtin_astype({0}, {halves}), {type})",
+    Primitive.TO_F16: "{1} = __builtin_astype(__builtin_convertvector({0}, {halves}), {type})",
+}
 
 
 def scalar_name(dtype: DType) -> str:

@@ -23,6 +23,7 @@ def spelled_for(host: Target, target: Target) -> Target:
         subgroup_pragma=host.subgroup_pragma,
         inline_ptx=host.inline_ptx,
         has_f16=target.has_f16 and host.has_f16,
+        has_float16=target.has_float16 and host.has_float16,
         volatile_fields=target.volatile_fields or host.volatile_fields,
     )
 

@@ -61,9 +61,8 @@ class StatementWriter(ValueWriter):
 
     def _declaration(self, statement: tree.Declare) -> str:
         variable, value = statement.variable, statement.value
-        kind = ("const " if statement.fixed else SPACES[variable.space]) + self.type_name(
-            variable.type
-        )
+        kind = "const " if statement.fixed else SPACES[variable.space]
+        kind += "volatile " * variable.volatile + self.type_name(variable.type)
         sizes = "".join(f"[{self.text(size)}]" for size in variable.sizes)
         return f"{kind} {variable.name}{sizes}" + (
             "" if value is None else f" = {self.text(value)}"

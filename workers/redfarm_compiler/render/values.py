@@ -3,7 +3,13 @@
 from itertools import count
 from typing import Protocol
 
-from redfarm_compiler.render.spelling import PRIMITIVES, SPACES, number_text, width_suffix
+from redfarm_compiler.render.spelling import (
+    BY_FLOAT16,
+    PRIMITIVES,
+    SPACES,
+    number_text,
+    width_suffix,
+)
 from redfarm_compiler.tree import values as tree
 from redfarm_compiler.tree.index import INDEX, Index
 from redfarm_compiler.tree.statements import Call, Function
@@ -27,6 +33,7 @@ class Definitions(Protocol):
     def type_name(self, kind: Type | Record) -> str: ...
     def function_name(self, function: Function) -> str: ...
     def collective(self, value: tree.Collective, operands: list[str]) -> str: ...
+    def float16_vector(self, width: int) -> str: ...
     def macro(self, name: str, text: str) -> str: ...
     def enable(self, extension: str) -> None: ...
 
@@ -106,7 +113,7 @@ class ValueWriter:
             case tree.Constant(operands=(held,)) if value.type is INDEX:
                 meaning = int(held.number) if isinstance(held, tree.Literal) else self.text(held)
                 # Two passes of one kernel may each have their own.
-                names = (value.name + "_" * tried for tried in count())
+                names = (f"{value.name}_{n}" if n > 1 else value.name for n in count(1))
                 fits = (n for n in names if self.constants.setdefault(n, meaning) == meaning)
                 return next(fits), _ATOM
             case tree.Constant():
@@ -173,7 +180,11 @@ class ValueWriter:
     def _intrinsic(self, value: tree.Intrinsic) -> str:
         operands, width = value.operands, width_suffix(value.width)
         texts, kind = [self.text(operand) for operand in operands], self.type_name(value.type)
-        if value.primitive is Primitive.FROM_F16 and self._definitions.target.has_f16:
+        target = self._definitions.target
+        if value.primitive in BY_FLOAT16 and width and target.has_float16 and not target.has_f16:
+            halves = self._definitions.float16_vector(value.width)
+            return BY_FLOAT16[value.primitive].format(*texts, halves=halves, type=kind)
+        if value.primitive is Primitive.FROM_F16 and target.has_f16:
             self._definitions.enable("cl_khr_fp16")
             bits = f"as_half{width}({texts[0]})"
             return f"convert_{kind}({bits})" if width else f"({kind}){bits}"

@@ -4,14 +4,14 @@ The partials are a tensor of states, one array for each field, and folding them 
 reduction through the same stages. Its order is fixed, so no float atomics are needed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from redfarm_compiler.addressing import row_major
 from redfarm_compiler.grid import Grid
 from redfarm_compiler.memory import Strip, buffer
 from redfarm_compiler.operators.base import Element, Operator
-from redfarm_compiler.tiling import Tiling
+from redfarm_compiler.tiling import Axis, Tiling
 from redfarm_compiler.traversal import Visit
 from redfarm_compiler.tree.building import cast
 from redfarm_compiler.tree.code import Code
@@ -77,6 +77,9 @@ class Partials:
         strip = Strip.at(indices, strides, "OUT_STRIDE", state.width, grid.tiling.along)
         for array, member in zip(self.parameters, self.operator.members(state), strict=True):
             strip.write(code, array, member)
+
+    def start_turn(self, code: Code, fixed: Mapping[Axis, Index]) -> None:
+        """They are read where they lie."""
 
     def read(self, code: Code, visit: Visit) -> Element:
         strides = row_major([dim.extent for dim in self.dims])

@@ -1,34 +1,32 @@
 """One pass over the inputs: the elements that it folds, or the outputs that it stores."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
+from redfarm_compiler.access import by_rows, is_streamed
 from redfarm_compiler.addressing import name_in_c
-from redfarm_compiler.conversions import convert, truth
+from redfarm_compiler.conversions import convert, paired_order, truth
 from redfarm_compiler.expression import apply
 from redfarm_compiler.grid import Grid, counter
-from redfarm_compiler.inputs import Anchor, Inputs, input_buffer, output_buffer
-from redfarm_compiler.memory import CACHED_BYTES, LINE_BYTES, store
+from redfarm_compiler.inputs import Inputs, input_buffer
+from redfarm_compiler.memory import CACHED_BYTES
 from redfarm_compiler.operators import operator_for
 from redfarm_compiler.operators.base import Element, Operator
 from redfarm_compiler.problem import Pass, Problem
-from redfarm_compiler.slots import can_peel, component_loop, trips
+from redfarm_compiler.slots import component_loop
 from redfarm_compiler.stages.rows import Rows
 from redfarm_compiler.tiling import Axis
 from redfarm_compiler.traversal import Head, LoopOrder, Visit, traverse
-from redfarm_compiler.tree.building import component, splat
+from redfarm_compiler.tree.building import component, components, splat
 from redfarm_compiler.tree.code import Code
 from redfarm_compiler.tree.index import Index, index, named
+from redfarm_compiler.tree.statements import Declare
 from redfarm_compiler.tree.values import Value, Variable
 from redfarm_model.dtypes import DType
 from redfarm_model.expressions.steps import Op
 from redfarm_model.formulas import highest
-from redfarm_model.reduction import Fold, Output, TensorType
-from redfarm_model.target import Family
-
-_SHORTEST_STREAMED_ROW = 256
-"""Of those that must be peeled first: a shorter one is mostly head and tail."""
+from redfarm_model.reduction import Fold, TensorType
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,13 @@ class Elements:
     def head(self) -> Head | None:
         return partial(self.inputs.head, self.grid.tiling.width) if self.inputs.anchor else None
 
+    def start_turn(self, code: Code, fixed: Mapping[Axis, Index]) -> None:
+        code.write(*(Declare(kept.array) for kept in self.kept.values()))
+        code.write(*(Declare(each.array) for each in self.inputs.transposed))
+        for each in self.inputs.transposed:
+            if each.is_input:
+                each.load(code, self.grid, fixed)
+
     def read(self, code: Code, visit: Visit) -> Element:
         values = _Values(self, code, visit)
         parts = tuple(self._element(fold, values) for fold in self.of.folds)
@@ -77,80 +82,51 @@ class Elements:
     def is_cached(self) -> bool:
         """Whether a row stays in a CPU's cache from one pass to the next."""
         tiling = self.grid.tiling
-        if not (tiling.axes and _by_rows(self.problem, self.grid)) or tiling.parts > 1:
+        if not by_rows(self.problem, self.grid) or tiling.parts > 1:
             return False
         return tiling.axes[-1].usual.size * self.element_bytes <= CACHED_BYTES // 4
 
     def fetch_next_row(self, code: Code, visit: Visit) -> None:
-        """The last two passes fetch half each, to keep memory busy while this row is cached."""
-        half = self.of.number + 2 - len(self.problem.passes)
-        if self.is_cached and half >= 0 and visit.width > 1 and self.grid.slots.turns:
+        """Keeps memory busy while this row is cached. The slowest passes share that work."""
+        passes = self.problem.passes
+        slowest = ([each for each in passes if self._is_costly(each)] or passes)[-2:]
+        if self.of is slowest[0] and visit.width > 1:
+            for each in self.inputs.transposed:
+                if each.is_input:
+                    each.fetch_ahead(code, visit.indices)
+        if self.of in slowest and self.is_cached and visit.width > 1 and self.grid.slots.turns:
             (*outer, row, at), size = visit.indices, index(self.grid.tiling.axes[-1].extent)
-            ahead = named("HALF", size.over(2)) if half else index(0)
-            self.inputs.prefetch(code, [*outer, row.plus(1), at.over(2)], ahead)
+            ahead = index(0) if self.of is slowest[0] else named("HALF", size.over(2))
+            indices = [*outer, row.plus(1), at.over(len(slowest))]
+            self.inputs.prefetch(code, indices, ahead)
+            for tensor in self.problem.full_outputs if self._is_costly(self.of) else ():
+                self.inputs.prefetch_output(code, tensor, indices, ahead, visit.width)
+
+    def _is_costly(self, each: Pass) -> bool:
+        known = [at for at, kept in self.kept.items() if kept.filled_in < each.number]
+        return self.problem.takes_costly_step(each, known)
 
     def store_outputs(self, code: Code, order: LoopOrder, fixed: Mapping[Axis, Index]) -> None:
         """The pass that has no folds."""
         with code.scope(), code.when(*self.grid.owners(lanes=False, subgroups=False)):
             traverse(code, self.grid, order, fixed, _Storing(self, code))
+        for each in self.inputs.transposed:
+            if not each.is_input:
+                each.store(code, self.grid, fixed)
 
     def _element(self, fold: Fold, values: "_Values") -> Element:
         problem, visit = self.problem, values.visit
-        reduction, own = problem.reduction, f"_{fold.names[0]}" * bool(problem.reduction.folds[1:])
-        value = values.of(problem.elements[fold], f"map{own}", fold.map.text if fold.map else "")
-        mask = (
-            values.of(problem.masks[fold], f"where{own}", fold.where.text) if fold.where else None
-        )
+        reduction, of = problem.reduction, f"_{fold.names[0]}" * bool(problem.reduction.folds[1:])
+        value = values.of(problem.elements[fold], f"map{of}", fold.map.text if fold.map else "")
+        mask = values.of(problem.masks[fold], f"where{of}", fold.where.text) if fold.where else None
         if visit.mask is not None:
-            mask = truth(visit.mask) if mask is None else mask & truth(visit.mask)
+            own = truth(visit.mask)
+            own = components(own, paired_order(visit.width)) if self.inputs.paired else own
+            mask = own if mask is None else mask & own
         index = None
         if dtype := operator_for(reduction, (fold,), self.grid.target).index_dtype:
             index = self.inputs.position(reduction.axes, visit, dtype)
         return Element(convert(value, fold.acc_dtype), index, mask=mask)
-
-
-def peeled(inputs: Inputs, problem: Problem, grid: Grid) -> Inputs:
-    """With an anchor, if there is a tensor that needs aligned vectors and can be given them.
-
-    A GPU reads a vector in one load only if it is aligned. A CPU needs that only to stream a store.
-    """
-    reduction, tiling = problem.reduction, grid.tiling
-    if not can_peel(tiling, grid.slots) or (problem.passes[1:] and tiling.reduced[1:]):
-        return inputs
-    anchors = []
-    if grid.target.family is Family.GPU:
-        largest_first = sorted(reduction.read_inputs, key=lambda tensor: -tensor.nbytes)
-        anchors = [Anchor(input_buffer(reduction, t), t) for t in largest_first]
-    elif tiling.axes[-1].usual.size >= _SHORTEST_STREAMED_ROW:
-        streamed = (t for t in _full_outputs(problem) if _is_streamed(t, problem, grid))
-        anchors = [Anchor(output_buffer(reduction, t), t) for t in streamed]
-    if anchors and inputs.needs_peeling(anchors[0], tiling.width):
-        return replace(inputs, anchor=anchors[0])
-    return inputs
-
-
-def _by_rows(problem: Problem, grid: Grid) -> bool:
-    """Whether a CPU's thread takes one contiguous row at a time through every pass."""
-    tiling = grid.tiling
-    alone = tiling.lone and grid.slots.count == 1
-    return alone and tiling.reduced == tiling.axes[-1:] and bool(problem.passes[1:])
-
-
-def _is_streamed(output: TensorType, problem: Problem, grid: Grid) -> bool:
-    """That saves reading each line first, but is slow unless lines are filled one by one."""
-    if output.nbytes <= CACHED_BYTES or not grid.tiling.axes:
-        return False
-    tiling, held = grid.tiling, grid.slots.held
-    in_columns = tiling.lone and tiling.axes[-1] in tiling.kept
-    run = tiling.width * trips(loop for loop in held if loop.axis is tiling.axes[-1])
-    whole_lines = in_columns and run * output.dtype.itemsize >= LINE_BYTES
-    return whole_lines or _by_rows(problem, grid)
-
-
-def _full_outputs(problem: Problem) -> dict[TensorType, tuple[Output, int]]:
-    """With the step that is each one's value."""
-    pairs = zip(problem.reduction.outputs, problem.outputs.items(), strict=False)
-    return {tensor: (output, root) for tensor, (output, root) in pairs if output.full}
 
 
 class _Values:
@@ -232,16 +208,10 @@ class _Storing:
     def visit(self, visit: Visit) -> None:
         problem, values = self.elements.problem, _Values(self.elements, self.code, visit)
         inputs, grid = self.elements.inputs, self.elements.grid
-        for tensor, (output, root) in _full_outputs(problem).items():
-            sink = output_buffer(problem.reduction, tensor)
-            store(
-                self.code,
-                sink,
-                tensor.dtype,
-                inputs.strip(sink, tensor, visit),
-                values.of(root, f"compute_{output.name}", output.expression.text),
-                streamed=_is_streamed(tensor, problem, grid),
-            )
+        for tensor, (output, root) in problem.full_outputs.items():
+            value = values.of(root, f"compute_{output.name}", output.expression.text)
+            streamed = is_streamed(tensor, problem, grid)
+            inputs.store(self.code, tensor, visit, value, streamed=streamed)
 
     def together(self, width: int, each: Callable[[Callable[[Visit], None]], None]) -> None:
         each(self.visit)

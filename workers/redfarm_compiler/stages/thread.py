@@ -9,13 +9,17 @@ from redfarm_compiler.loops import nest, unrolled
 from redfarm_compiler.operators.base import Element
 from redfarm_compiler.slots import trips
 from redfarm_compiler.stages.partial import Partial
+from redfarm_compiler.stages.prefetching import Prefetching
 from redfarm_compiler.tiling import Axis
 from redfarm_compiler.traversal import LoopOrder, Visit, traverse
 from redfarm_compiler.tree.building import component
 from redfarm_compiler.tree.code import Code
-from redfarm_compiler.tree.index import Index, index, named
-from redfarm_compiler.tree.statements import Declare
+from redfarm_compiler.tree.index import Index, index
+from redfarm_compiler.tree.statements import Comment, Declare
 from redfarm_compiler.tree.values import Value, Variable
+from redfarm_model.target import Family
+
+_MOST_IN_REGISTERS = 4
 
 
 class ThreadStage:
@@ -34,20 +38,22 @@ class ThreadStage:
             (source.element_bytes or 4) * (not source.is_cached),
             numbered,
             source.head,
+            evenly=bool(self._batch and operator.index_dtype),
         )
-        # Long arithmetic between loads leaves the processor's own prefetcher behind.
-        self._ahead = 0
-        if len(operator.fields) > 1 and source.element_bytes and not source.is_cached:
-            self._ahead = self.order.lookahead(
-                source.element_bytes, compute_bound=operator.compute_bound
-            )
+        self._prefetching = Prefetching(grid, self.order, source)
         copies = self.order.copies
         sizes = [self.order.factor] * (copies > 1) + [index(trips(held))] * bool(held)
         self._running = None
         """The accumulators, unless `partial` can serve."""
         if tiling.width > 1 or copies > 1:
+            in_memory = tiling.lone and trips(held) > _MOST_IN_REGISTERS
+            selects = len(operator.fields) > 1 and not operator.compute_bound
             self._running = Variable(
-                operator.type(tiling.width), (), partial.named("running"), tuple(sizes)
+                operator.type(tiling.width),
+                (),
+                partial.named("running"),
+                tuple(sizes),
+                volatile=in_memory and selects and grid.target.family is Family.INTEL_CPU,
             )
 
     @property
@@ -109,11 +115,11 @@ class ThreadStage:
 
         code.write(Declare(batch))
         each(gather)
-        code.assign(state, operator.step_batch(state, batch))
+        first = self.order.has_one_step
+        code.assign(state, operator.of_batch(batch) if first else operator.step_batch(state, batch))
 
     def _read(self, visit: Visit) -> Element:
-        if self._ahead and visit.width > 1 and visit.mask is None:
-            self._source.prefetch(self._code, visit, named("AHEAD", self._ahead))
+        self._prefetching.write(self._code, visit)
         return self._source.read(self._code, visit)
 
     def _step(self, state: Value, visit: Visit, ascending: bool) -> None:
@@ -150,6 +156,8 @@ class ThreadStage:
     def _start_accumulators(self, running: Variable) -> None:
         code, identity = self._code, self._operator.identity(running.width)
         copies = self.order.unrolled * (self.order.copies > 1)
+        if running.volatile:
+            code.write(Comment("Volatile, or this driver updates them by slow masked stores."))
         code.write(Declare(running, None if running.sizes else identity))
         if running.sizes:
             with nest(code, self._grid, [*copies, *self._grid.slots.held], hot=True):

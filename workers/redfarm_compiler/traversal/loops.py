@@ -143,6 +143,7 @@ class _Loops(Places):
             apart = self._stream(length.over(streams), advance)
             condition = j < stretch.begin.plus(apart)
             resume = stretch.begin.plus(streams.times(apart))
+            exact &= apart.known is None or streams.times(apart).known == length.known
         elif not exact and length.high >= reach.low:
             j = j.held_in(code.variable(f"j{stretch.axis.number}", stretch.begin))
             start, resume, condition = None, None, j.plus(reach) <= end
@@ -190,8 +191,9 @@ class _Loops(Places):
     def _stream(self, share: Index, step: Index) -> Index:
         """Its length: the whole steps in its share of the stretch."""
         length = share.over(step).times(step)
-        known = length.known
-        return self.code.let("stream", length) if known is None else named("STREAM", known)
+        if length.known is None:
+            return self.code.let("stream", length)
+        return named("STREAM", self.order.stream_length(length.known, step.high))
 
     def _elements(self, axis: Axis) -> Index:
         return linear((counter(n), n.step) for n in self.order.elements if n.axis is axis)

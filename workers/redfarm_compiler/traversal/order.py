@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from redfarm_compiler.grid import Grid
+from redfarm_compiler.memory import LINE_BYTES, PAGE_BYTES
 from redfarm_compiler.slots import Loop, element_loop, trips, unrolling
+from redfarm_compiler.tiling import ceil_div
 from redfarm_compiler.tree.index import Index, factor
 from redfarm_model.target import Family
 
 _SHORTEST_STREAM_BYTES = 16 << 10
-_PAGE_BYTES = 4096
 _STREAMS = 4
 """A batch is longer than the number of streams that a core reads best."""
 
@@ -33,12 +34,15 @@ class LoopOrder:
         element_bytes: int,
         numbered: bool,
         head: Head | None,
+        *,
+        evenly: bool = False,
     ) -> None:
         """`batch` is the most positions that one step can take, or 0 for any number.
 
         With an `element_bytes` of 0, positions are never taken as streams.
         `numbered` asks for each visit's number, by which an array of the thread's can hold it.
         With a `head`, each row's vectors start there, and the elements before it come singly.
+        `evenly` asks that the positions of a step lie equally far apart.
         """
         self._tiling, self._slots = tiling, slots = grid.tiling, grid.slots
         self.numbered, self.head = numbered, head
@@ -54,14 +58,14 @@ class LoopOrder:
             (Loop("u", unroll, main, main.step, "UNROLL"),) if main and unroll > 1 else ()
         )
         self.factor = factor("UNROLL", unroll)
+        self._element_bytes = element_bytes
         self.streams = 0
         """Set if the unrolled positions lie in so many far-apart streams, for the prefetcher."""
         if main and unroll > 1 and not on_gpu:
-            stride = prod(axis.usual.size for axis in tiling.axes[main.number + 1 :])
             # Held columns come between adjacent rows, and so make a stream of each anyway.
             most = _STREAMS * (2 if trips(slots.held) > 1 and slots.components else 1)
-            streams = most if self.copies == 1 and unroll % most == 0 else unroll
-            length = main.usual.steps // streams * main.step * stride
+            streams = most if self.copies == 1 and unroll % most == 0 and not evenly else unroll
+            length = main.usual.steps // streams * main.step * self.stride
             self.streams = streams * (length * element_bytes >= _SHORTEST_STREAM_BYTES)
         self.run = unroll // self.streams if self.streams else 1
         """The adjacent positions that a step takes from each stream."""
@@ -72,21 +76,19 @@ class LoopOrder:
         loops, positions = (*self._slots.held, *self.elements), self.unrolled * unrolled
         return (*positions, *loops) if self.copies > 1 else (*loops, *positions)
 
-    def lookahead(self, element_bytes: int, *, compute_bound: bool) -> int:
-        """How many elements ahead a CPU's lone thread should prefetch, or 0."""
-        tiling, main, page = self._tiling, self.main, _PAGE_BYTES // element_bytes
-        if not (tiling.lone and main) or tiling.gathers:
-            return 0
-        if main is tiling.vectored:
-            # The processor keeps up with several streams that are read slowly.
-            return (0 if compute_bound else page // 4) if self.streams or self._slots.held else page
-        inner = tiling.axes[main.number + 1 :]
-        if min(inner[-1].tile, inner[-1].usual.size) > page:  # Each row is a stream.
-            return page // 8
-        rows = self.run if self.streams else self.unroll
-        if any(loop.axis in inner for loop in self._slots.turns):
-            rows = main.usual.size
-        return max(page, rows * prod(axis.usual.size for axis in inner))
+    @property
+    def stride(self) -> int:
+        """Of the main axis."""
+        assert self.main
+        return prod(axis.usual.size for axis in self._tiling.axes[self.main.number + 1 :])
+
+    def stream_length(self, share: int, step: int) -> int:
+        """Whole steps. Streams that lie whole pages apart would all compete for one cache set."""
+        length, each = share // step * step, self.stride * self._element_bytes
+        crowded = self.streams > _STREAMS and length * each % (PAGE_BYTES // 4) == 0
+        shorter = length - ceil_div(LINE_BYTES, step * each) * step
+        helps = shorter * each % PAGE_BYTES and shorter >= length - length // 32
+        return shorter if crowded and helps else length
 
     @property
     def ascending(self) -> bool:
@@ -95,6 +97,12 @@ class LoopOrder:
         order = [axis.number for axis in (*moving, self.main) if axis]
         order += [loop.axis.number for loop in self.elements]
         return order == sorted(order)
+
+    @property
+    def has_one_step(self) -> bool:
+        """Whether an output has just one step of `unroll` positions, and nothing before it."""
+        main = self.main
+        return bool(main and not self.head and self.loads == main.steps < 2 * self.unroll)
 
     @property
     def loads(self) -> int:

@@ -38,6 +38,18 @@ def reinterpret(value: Value, dtype: DType) -> Value:
     return value if value.type == kind else Cast(kind, (value,), same_bits=True)
 
 
+def regrouped(vector: Value, dtype: DType) -> Value:
+    """Its bits as more or fewer integers."""
+    width = vector.width * vector.dtype.bits // dtype.bits
+    return Cast(Type(dtype, width), (vector,), same_bits=True)
+
+
+def joined(parts: Sequence[Value]) -> Value:
+    """One vector of all their components."""
+    kind = Type(parts[0].dtype, sum(part.width for part in parts))
+    return Compose(kind, tuple(parts)) if parts[1:] else parts[0]
+
+
 def splat(value: Value, width: int) -> Value:
     """A scalar in every component."""
     return value if value.width == width else Compose(Type(value.dtype, width), (value,))

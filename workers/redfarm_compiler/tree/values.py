@@ -117,6 +117,7 @@ class Variable(Value):
     name: str
     sizes: tuple[Value, ...] = ()
     space: Space = Space.PRIVATE
+    volatile: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)

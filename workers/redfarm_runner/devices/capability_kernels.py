@@ -20,6 +20,7 @@ from redfarm_runner.devices.targets import Feature, built_like
 
 _SUBGROUPS = 12  # in a launch; every work-group size below divides it
 _C_TYPES = {
+    "uint16": "ushort",
     "int32": "int",
     "uint32": "uint",
     "int64": "long",
@@ -134,6 +135,8 @@ def _cases(trial: Trial, source: Source) -> list[Case]:
         return [Case(claim, ones, ones) for claim in _lane_claims(size, source)]
     if trial.subject == Feature.STRUCTS:
         return [_struct_case(source)]
+    if trial.subject == Feature.FLOAT16:
+        return _float16_cases(source)
     if trial.subject in tuple(Feature):
         return _arithmetic_cases(Feature(trial.subject))
     form, dtype = Form(trial.subject), DType(trial.dtype)
@@ -186,6 +189,16 @@ def _struct_case(source: Source) -> Case:
     x = _operands("add", DType.U32, _SUBGROUPS)
     source.add_lines(static_function("uint through_structs(uint x)", body))
     return Case("through_structs({x})", x, (x ^ x * 4) + (x * 3 ^ x + 1))
+
+
+def _float16_cases(source: Source) -> list[Case]:
+    """Those of f16, on a vector's last component."""
+    (narrowing, _), halves = _arithmetic_cases(Feature.F16), source.float16_vector(8)
+    single, half = narrowing.given, narrowing.wanted
+    rounded = f"__builtin_astype(__builtin_convertvector((float8)({{x}}), {halves}), ushort8)"
+    widened = f"__builtin_convertvector(__builtin_astype((ushort8)({{x}}), {halves}), float8)"
+    bits = half.view(np.uint16)
+    return [Case(f"{rounded}.s7", single, bits), Case(f"{widened}.s7", bits, half.astype("f4"))]
 
 
 def _operands(operation: str, dtype: DType, count: int) -> Array:

@@ -25,6 +25,7 @@ class Feature(StrEnum):
     LANES = "lanes"
     F64 = "f64"
     F16 = "f16"
+    FLOAT16 = "_Float16"
     SUBNORMALS = "subnormals"
     STRUCTS = "structs"
 
@@ -47,6 +48,7 @@ def target_of(device: Device, passed: Trials) -> Target:
         ),
         has_f64=Feature.F64 in subjects,
         has_f16=Feature.F16 in subjects,
+        has_float16=Feature.FLOAT16 in subjects,
         flushes_subnormals=Feature.SUBNORMALS not in subjects,
         volatile_fields=Feature.STRUCTS not in subjects,
         vector_bytes=device.vector_bytes,
