@@ -17,6 +17,7 @@ DOWN = ALONG | {"axes": [0], "unroll": 8}
         ({"kind": "var", "then": "(x - mean) * rsqrt(result)"}, {"from", "to"}),
         ({"kind": "add", "where": "y > 0", "inputs": {"y": {"dims": [1]}}}, {"from"}),
         ({"kind": "max"}, set()),
+        ({"reductions": {"best": {"kind": "argmax"}, "total": {"kind": "add"}}}, set()),
         ({"kind": "add", "map": "x * index(1)"}, set()),
         ({"kind": "add", "map": "x * y", "inputs": {"y": {"dtype": "f32"}}}, set()),
     ],

@@ -27,6 +27,7 @@ class Product(Operator):
         self.rounds = any(part.rounds for part in parts)
         self.symmetric = all(part.symmetric for part in parts)
         self.compute_bound = any(part.compute_bound for part in parts)
+        self.index_dtype = next((part.index_dtype for part in parts if part.index_dtype), None)
         self.finalise_steps = max(part.finalise_steps for part in parts)
         # A batch holds values alone: no index, and no mask.
         if all(
