@@ -2,13 +2,13 @@
 
 from math import gcd, prod
 
-from redfarm_compiler.memory import LINE_BYTES
 from redfarm_compiler.policy.draft import LONGEST_CHAIN, Draft, Work
 from redfarm_compiler.policy.reuse import STACK_BYTES
+from redfarm_compiler.policy.vectors import transposes, vector_axis, vector_width
 from redfarm_compiler.slots import FEW_ROWS, shares_accumulator
 from redfarm_compiler.tiling import (
     FEWEST_GATHERED,
-    MOST_TRANSPOSED,
+    WIDEST_VECTOR,
     ceil_div,
     floor_power_of_two,
 )
@@ -25,11 +25,11 @@ _BLOCK_BYTES = 1 << 20
 """What several passes can count on finding in a cache again."""
 _RUN_BYTES = 4096
 """Shorter pieces of rows defeat the prefetcher."""
-_VECTOR = 16
 _STREAMS = 4
 _WAYS = 8
 """Of a near cache. Rows that lie whole pages apart all compete for one set of them."""
 _WRITTEN_RUN = 128
+"""The columns that several passes over a few rows take at once."""
 
 
 def choose_view(runs: tuple[Run, ...], work: Work) -> tuple[int, ...]:
@@ -40,22 +40,21 @@ def choose_view(runs: tuple[Run, ...], work: Work) -> tuple[int, ...]:
     if work.passes > 1 and work.reduced_count * sizes[-1] * work.element_bytes <= _BLOCK_BYTES:
         return tuple(sizes)  # One launch finds the block in a cache again.
     # Elements for each partial: with fewer, writing the partials costs more than gathering would.
-    fewest, rows = 4 * work.state_bytes, _VECTOR // gcd(sizes[-1], _VECTOR)
-    narrow = not runs[-1].reduced and sizes[-1] < 256 and rows > 1
-    widens = narrow and sizes[-2] >= 8 * rows and work.reduced_count >= 4 * fewest * rows
+    fewest, rows = 4 * work.state_bytes, WIDEST_VECTOR // gcd(sizes[-1], WIDEST_VECTOR)
     for at in reversed(range(len(runs) - 2)):
         longer = runs[-1].reduced or sizes[at] > sizes[-2]
         if runs[at].reduced and sizes[at] >= fewest and longer:
             return (*sizes[: at + 1], prod(sizes[at + 1 :]))
-    if widens:
+    narrow = not runs[-1].reduced and sizes[-1] < 256 and rows > 1
+    if narrow and sizes[-2] >= 8 * rows and work.reduced_count >= 4 * fewest * rows:
         return (*sizes[:-2], ceil_div(sizes[-2], rows), rows * sizes[-1])
     return tuple(sizes)
 
 
 def vector_layout(work: Work) -> Draft:
     """One thread a work-group, with explicit vectors: no runtime's vectoriser is relied on."""
-    draft, along = Draft(work), _vector_axis(work)
-    draft.elements[along] = min(_widest(work, along), floor_power_of_two(work.sizes[along]))
+    draft, along = Draft(work), vector_axis(work)
+    draft.elements[along] = vector_width(work, along)
     if work.dims[along].reduced:
         _along_rows(draft, along)
     elif work.reduced:
@@ -73,7 +72,7 @@ def _along_rows(draft: Draft, along: int) -> None:
     adjacent = 1 if work.state_bytes > 4 else 2 if work.state_bytes > 2 else 4
     if work.passes > 1:  # An exp needs the registers, but one chain this long would be split.
         adjacent = _STREAMS if vectors > LONGEST_CHAIN else 1
-    # Loads from memory that lie further apart in the code would not overlap.
+    # Where memory is the bound, short batches keep the streams closer in step.
     quick = work.passes == 1 and not (work.operator.compute_bound or work.operator.index_dtype)
     draft.unroll = _batch(work, vectors, width, short=quick) or min(adjacent, max(vectors // 4, 1))
 
@@ -84,11 +83,11 @@ def _across_rows(draft: Draft, along: int) -> None:
     *outer, inner = work.reduced
     if outer and work.sizes[inner] <= _STREAMS and (inner < along or width >= FEWEST_GATHERED):
         draft.elements[inner], inner = work.sizes[inner], outer[-1]  # too short for a step
-    # A long batch pays only where arithmetic, and not the rows' lines, is the cost.
+    # A long batch saves arithmetic and strains the cache. Two of these make the cache the bound.
     crowded = inner < along and prod(work.sizes[inner + 1 :]) * work.element_bytes % _RUN_BYTES == 0
-    lighter = work.element_bytes >= 4, not work.operator.compute_bound, crowded
-    draft.unroll = _batch(work, work.sizes[inner], width, short=sum(lighter) > 1) or 1
-    if _transposes(work, along):
+    strains = work.element_bytes >= 4, not work.operator.compute_bound, crowded
+    draft.unroll = _batch(work, work.sizes[inner], width, short=sum(strains) > 1) or 1
+    if transposes(work, along):
         return
     if _rows_before(work, along) <= FEW_ROWS:
         # Several passes over one vector would wait on each other, and write parts of lines.
@@ -118,59 +117,6 @@ def _across_rows(draft: Draft, along: int) -> None:
 
 def _rows_before(work: Work, along: int) -> int:
     return prod(work.sizes[at] for at in work.reduced if at < along)
-
-
-def _widest(work: Work, along: int) -> int:
-    """Sixteen words are a cache line, and one register with AVX-512.
-
-    As a pair of AVX2's they cost nothing, unless the operator runs out of registers, or must pack
-    its masks to join them. Even so, several passes store whole lines, and columns need half of one.
-    """
-    operator, paired = work.operator, work.target.vector_bytes < LINE_BYTES and work.passes == 1
-    wide = work.element_bytes >= 4 or not work.batch
-    costly = wide and (operator.compute_bound or operator.index_dtype)
-    costly = costly and not _transposes(work, along)
-    halved = (paired and costly) or operator.fields[0].dtype.bits == 64
-    return _VECTOR // (2 if halved else 1)
-
-
-def _vector_axis(work: Work) -> int:
-    """The last, unless that is so short that it is faster to gather from several rows."""
-    last, long = len(work.dims) - 1, [at for at in work.kept if work.sizes[at] >= _VECTOR]
-    if not long or long[-1] == last:
-        return last
-    size, transposes = work.sizes[last], _transposes(work, long[-1])
-    if work.dims[last].reduced:
-        # Rows that are apart in memory are folded in the same vector, but each has an end.
-        length = max(size, work.reduced_count // 4) if transposes else work.reduced_count
-        short = size < FEWEST_GATHERED or length < _shortest_folded(work, transposes)
-    elif transposes:
-        short = size * work.element_bytes < 32
-    else:
-        short = size < (2 if _is_simple(work) else 8 if work.operator.compute_bound else 4)
-    return long[-1] if short else last
-
-
-def _is_simple(work: Work) -> bool:
-    return len(work.operator.fields) == work.passes == 1
-
-
-def _shortest_folded(work: Work, transposes: bool) -> int:
-    """Folding a vector's components costs as much as gathering this many elements."""
-    narrow, costly = transposes and work.element_bytes < 4, work.operator.compute_bound
-    if _is_simple(work):
-        return 32 * narrow
-    if work.passes == 1 and (costly or (work.batch and work.operator.index_dtype)):
-        return MOST_TRANSPOSED + 1 if narrow else 256
-    return 128 if costly and transposes else 96 if narrow else 64
-
-
-def _transposes(work: Work, along: int) -> bool:
-    """Whether rows along that axis would be transposed, which is far faster than gathering."""
-    within = [dim for at, dim in enumerate(work.dims) if dim.reduced or at > along]
-    fixed = all(isinstance(dim.extent, int) for dim in (work.dims[along], *within))
-    contiguous = prod(work.sizes[along + 1 :]) if fixed else 0
-    return contiguous > 1 and prod(d.size for d in within) <= MOST_TRANSPOSED
 
 
 def _batch(work: Work, count: int, width: int, *, short: bool) -> int:
@@ -218,8 +164,8 @@ def layout_for_partials(work: Work) -> Draft:
     """A loop for each output in turn, or for each vector of them if there are many."""
     draft = Draft(work)
     if all(work.sizes):
-        for at in [at for at in work.kept if work.sizes[at] >= 2 * _VECTOR][-1:]:
-            draft.elements[at] = _VECTOR
+        for at in [at for at in work.kept if work.sizes[at] >= 2 * WIDEST_VECTOR][-1:]:
+            draft.elements[at] = WIDEST_VECTOR
         _fill_task(draft)
     return draft
 

@@ -88,13 +88,15 @@ class Elements:
 
     def fetch_next_row(self, code: Code, visit: Visit) -> None:
         """Keeps memory busy while this row is cached. The slowest passes share that work."""
+        if not self.grid.tiling.lone or visit.width == 1:
+            return
         passes = self.problem.passes
         slowest = ([each for each in passes if self._is_costly(each)] or passes)[-2:]
-        if self.of is slowest[0] and visit.width > 1:
+        if self.of is slowest[0]:
             for each in self.inputs.transposed:
                 if each.is_input:
                     each.fetch_ahead(code, visit.indices)
-        if self.of in slowest and self.is_cached and visit.width > 1 and self.grid.slots.turns:
+        if self.of in slowest and self.is_cached and self.grid.slots.turns:
             (*outer, row, at), size = visit.indices, index(self.grid.tiling.axes[-1].extent)
             ahead = index(0) if self.of is slowest[0] else named("HALF", size.over(2))
             indices = [*outer, row.plus(1), at.over(len(slowest))]

@@ -4,6 +4,7 @@ Copying between a buffer and the host memory that backs it is allowed, and moves
 """
 
 import zlib
+from abc import ABC, abstractmethod
 
 import numpy as np
 import pyopencl as cl
@@ -42,7 +43,7 @@ class InputBuffer:
         return checksum
 
 
-class GuardedBuffer:
+class GuardedBuffer(ABC):
     """Device memory of `nbytes`, with a guard on either side where there is room for them."""
 
     def __init__(self, device: OpenDevice, nbytes: int) -> None:
@@ -59,9 +60,9 @@ class GuardedBuffer:
             self._backing, self._parent = whole, _buffer_over(device, whole, access)
             self.memory = self._parent.get_sub_region(guard, size)
 
+    @abstractmethod
     def _prepare(self) -> None:
         """Fills the host's bytes, before the device has them."""
-        raise NotImplementedError
 
 
 class WrittenBuffer(GuardedBuffer):
