@@ -120,6 +120,8 @@ def test_a_run_ends_when_told_or_at_its_budget(start, tmp_path, number, ending):
     record, _ = files_in(tmp_path)
     assert record["ending"] == ending
     assert record["left_out"][0]["what"] == "Qualification, conformance and speed"
+    if number:
+        wait_until(lambda: not runs(int((tmp_path / "pyopencl.py.pid").readlink().name)))
 
 
 def test_a_process_that_does_not_answer_is_ended():

@@ -95,6 +95,7 @@ def test_a_search_outlives_a_killed_worker_and_a_killed_redis(shared):
     [redis] = [pid for pid, command in processes.items() if "redis-server" in command[0]]
     workers = {command[-1]: pid for pid, command in processes.items() if "-m" in command}
     victim = farm.devices()[0].id
+    farm.submit(COLUMNS, device=victim).result(PATIENCE)  # so it is in no health check
     # With its runner frozen, the victim cannot end the first trial that it takes.
     [runner] = descendants(workers[victim])
     os.kill(runner, signal.SIGSTOP)
