@@ -109,6 +109,8 @@ _OTHERS = [
     ("long rows", {"kind": "var", "dtype": "f32", "shape": [2, 65536], "axes": [1]}, 0, 1),
     ("sub-group", {"kind": "add", "dtype": "i32", "shape": [32, 3], "scope": "subgroup"}, 0, 1),
     ("work-group", {"kind": "max", "dtype": "f32", "shape": [35], "scope": "workgroup"}, -inf, 1),
+    ("transposed", {"kind": "argmax", "dtype": "bf16", "shape": [37, 21], "axes": [1]}, -inf, 1),
+    ("transposed", {"kind": "mean", "dtype": "f32", "shape": [5, 19, 3], "axes": [0, 2]}, 0, 1),
 ]
 
 _RANGE = {
@@ -150,6 +152,8 @@ def all_cases(seed: int) -> list[Case]:
             roles = operator.get("inputs", {}).items()
             fields["inputs"] = {"x": {}} | {each: _input(role, layout) for each, role in roles}
             cases.append(Case(f"whole {title} {fields['dtype']}, {name}", fields, quiet, loud))
+    softmax = {"kind": "softmax", "dtype": "f16", "shape": [19, 5], "axes": [1]}
+    cases.append(Case("whole softmax f16, transposed", softmax, -inf, 1))
     for number, (title, operator, quiet, loud) in enumerate(_RANGED):
         for turn in range(_LAYOUTS_EACH):
             name, layout = list(_RANGED_LAYOUTS.items())[
