@@ -72,3 +72,11 @@ def test_many_streams_do_not_lie_whole_pages_apart(embedded):
     fields = {"kind": "argmax", "dtype": "i8", "shape": [1, 1 << 19]}
     assert "STREAM = 32704," in lowered("intel-cpu", **fields, axes=[1]).source
     assert embedded.submit(**fields, axes=[1], samples=0).result().verified
+
+
+@pytest.mark.parametrize("dtype", ["f32", "i8"])
+def test_an_index_within_merged_axes_takes_no_wide_division(embedded, dtype):
+    fields = {"kind": "argmax", "dtype": dtype, "shape": [9, 5, 6, 3], "axes": [0, 2]}
+    result = embedded.submit(**DOWN | fields, view=[9, 90]).result()
+    assert result.verified
+    assert "IOTA_USHORT16) / (ushort16)(3) % (ushort16)(6)" in " ".join(result.source.split())

@@ -196,7 +196,7 @@ class Inputs:
             offset = offset.minus(ranging(start, tensor.count, WINDOW_ALIGNMENT))
         return offset
 
-    def position(self, axes: Sequence[int], visit: Visit, dtype: DType) -> Value:
+    def position(self, axes: Sequence[int], visit: Visit, dtype: DType, *, lone: bool) -> Value:
         """Among the elements along these axes of the shape, in row-major order."""
         shape, width = self.reduction.extents, visit.width
         strides = row_major([shape[axis] or 1 for axis in axes])
@@ -206,12 +206,29 @@ class Inputs:
             first = cast(self._number(segments, visit.indices), dtype)
             return first + iota(dtype, width) if digits else splat(first, width)
         # The vector's dimension mixes roles, so each component's position is worked out by itself.
+        if lone and (quick := self._in_halfwords(segments, visit, dtype)) is not None:
+            return quick
         wide = dtype if highest(product(shape)) < 1 << 30 else DType.I64
         indices = [at if at.known == 0 else at.held_in(cast(at, wide)) for at in visit.indices]
         start = indices[visit.along]
         indices[visit.along] = ranging(cast(start, wide) + iota(wide, width), start.high + width)
         number = self._number(segments, indices)
         return cast(number if number.width > 1 else splat(cast(number, wide), width), dtype)
+
+    def _in_halfwords(
+        self, segments: Sequence[Segment], visit: Visit, dtype: DType
+    ) -> Value | None:
+        """If they repeat that soon. Intel's CPU runtime divides wider vectors by a slow call."""
+        along = visit.along % len(self.dims)
+        own = [digit for digit in self._digits(segments) or () if digit.dimension == along]
+        match own:
+            case [Digit(_, int(divisor), int(count), int(stride))] if divisor * count < 1 << 15:
+                start = cast(visit.indices[along].modulo(divisor * count), DType.U16)
+                places = splat(start, visit.width) + iota(DType.U16, visit.width)
+                digit = cast((places / divisor if divisor > 1 else places) % count, dtype)
+                others = cast(self._number(segments, visit.moved_to(index(0))), dtype)
+                return others + (digit * stride if stride > 1 else digit)
+        return None
 
     def _digits_along(self, segments: Sequence[Segment], along: int) -> list[Digit] | None:
         """That dimension's one digit, or none. None if the number does not move evenly along it."""

@@ -127,7 +127,7 @@ class Elements:
             mask = own if mask is None else mask & own
         index = None
         if dtype := operator_for(reduction, (fold,), self.grid.target).index_dtype:
-            index = self.inputs.position(reduction.axes, visit, dtype)
+            index = self.inputs.position(reduction.axes, visit, dtype, lone=self.grid.tiling.lone)
         return Element(convert(value, fold.acc_dtype), index, mask=mask)
 
 
@@ -168,7 +168,9 @@ class _Values:
                 dtype = (
                     DType.I32 if highest(problem.reduction.extents[axis]) < 1 << 31 else DType.I64
                 )
-                value = elements.inputs.position([axis], visit, dtype)
+                value = elements.inputs.position(
+                    [axis], visit, dtype, lone=elements.grid.tiling.lone
+                )
                 arguments[at] = f"index{axis}", value
             elif (size := problem.size_at(at)) is not None:
                 arguments[at] = f"size{step.size_of}", splat(size, visit.width)
