@@ -80,3 +80,10 @@ def test_an_index_within_merged_axes_takes_no_wide_division(embedded, dtype):
     result = embedded.submit(**DOWN | fields, view=[9, 90]).result()
     assert result.verified
     assert "IOTA_USHORT16) / (ushort16)(3) % (ushort16)(6)" in " ".join(result.source.split())
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("var", "f32"), ("argmax", "i8")])
+def test_a_cut_vector_s_batches_all_count(embedded, kind, dtype):
+    layout = {"element_tile": [1, 1, 4], "thread_tile": [1, 1, 4], "thread_strides": [0, 0, 1]}
+    fields = {"shape": [4, 3, 15], "axes": [0, 2], "unroll": 4, "layout": layout, "samples": 0}
+    assert embedded.submit(kind=kind, dtype=dtype, **fields).result().verified

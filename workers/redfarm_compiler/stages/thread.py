@@ -115,7 +115,8 @@ class ThreadStage:
 
         code.write(Declare(batch))
         each(gather)
-        first = self.order.has_one_step
+        # The elements of a vector that straddles the edge come in turn, to one partial.
+        first = self.order.has_one_step and width == self._grid.tiling.width
         code.assign(state, operator.of_batch(batch) if first else operator.step_batch(state, batch))
 
     def _read(self, visit: Visit) -> Element:
