@@ -87,3 +87,28 @@ def test_a_cut_vector_s_batches_all_count(embedded, kind, dtype):
     layout = {"element_tile": [1, 1, 4], "thread_tile": [1, 1, 4], "thread_strides": [0, 0, 1]}
     fields = {"shape": [4, 3, 15], "axes": [0, 2], "unroll": 4, "layout": layout, "samples": 0}
     assert embedded.submit(kind=kind, dtype=dtype, **fields).result().verified
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"reductions": {"total": "add", "average": "mean"}, "unroll": 16},
+        {"reductions": {"total": "add", "spread": "var"}, "unroll": 16},
+        {"kind": "mean", "unroll": 15},
+    ],
+)
+def test_a_batch_is_one_step_of_a_chain_of_roundings(embedded, fields):
+    """The only terms after the 1 are lost unless a whole batch of them is added at once."""
+    x = np.full(240, 1.125 * 2.0**-28, np.float32)
+    x[0] = 1
+    layout = {"element_tile": [1]}
+    result = embedded.submit(**fields, inputs={"x": x}, layout=layout, samples=0).result()
+    total = float(result) * (len(x) if "kind" in fields else 1)
+    assert total > 1 + 2.0**-20
+
+
+def test_the_depth_counts_what_shortened_streams_leave():
+    fields = {"shape": [1 << 15], "unroll": 8, "split": 1, "layout": {"element_tile": [1]}}
+    program = lowered("intel-cpu", **fields)
+    assert "STREAM = 4080," in program.source
+    assert program.plan.fold_depth >= 4080 + 8 * (4096 - 4080) + 7

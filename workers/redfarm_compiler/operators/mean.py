@@ -7,7 +7,7 @@ from redfarm_compiler.conversions import convert
 from redfarm_compiler.operators.base import Element, Field, Operator, count_dtype
 from redfarm_compiler.tiling import floor_power_of_two
 from redfarm_compiler.tree.building import anywhere, cast, math, select, unless
-from redfarm_compiler.tree.code import Code, helper, length_of
+from redfarm_compiler.tree.code import Code, helper, length_of, returning
 from redfarm_compiler.tree.index import number_of
 from redfarm_compiler.tree.values import Operand, Value, Variable
 from redfarm_model.formulas import highest
@@ -50,14 +50,13 @@ class Mean(Operator):
 
     @helper
     def step_batch(self, s: Value, x: Variable) -> Value:
-        code, left = Code(), [x[k] for k in range(length_of(x))]
-        while left:
-            count = floor_power_of_two(len(left))
-            some, left = left[:count], left[count:]
-            code.assign(
-                s, self.combine(s, self._summary(*some)) if some[1:] else self._add(s, *some)
+        first, *others = _in_powers_of_two([x[k] for k in range(length_of(x))])
+        alone = self._summary(*first)
+        for some in others:
+            alone = (
+                self.combine(alone, self._summary(*some)) if some[1:] else self._add(alone, *some)
             )
-        return code.returning(s)
+        return returning(self.combine(s, alone))
 
     @helper
     def _summary(self, *x: Value) -> Value:
@@ -96,6 +95,11 @@ class Mean(Operator):
         mean = code.let("mean", select(math("isfinite", total), plain, rescued))
         why = "Kept within the elements' range, so that a constant row gives that constant."
         return code.returning(select(mean < low, low, select(mean > high, high, mean)), why)
+
+
+def _in_powers_of_two(terms: Sequence[Value]) -> list[Sequence[Value]]:
+    count = floor_power_of_two(len(terms))
+    return [terms[:count], *_in_powers_of_two(terms[count:])] if terms else []
 
 
 def _pairwise(terms: Sequence[Value]) -> Value:

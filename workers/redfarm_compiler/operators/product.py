@@ -68,9 +68,11 @@ class Product(Operator):
                     code.assign(own[k], x[k][name])
                 states.append(part.step_batch(state, own))
             else:
-                states.append(running := code.variable(name, state))
-                with code.each(x) as elements:
-                    code.assign(running, part.step(running, Element(elements[name])))
+                # A batch is one step of the state's chain of roundings, so it is folded apart.
+                alone = code.variable(name, part.lift(Element(x[0][name])))
+                with code.each(x, first=1) as elements:
+                    code.assign(alone, part.step(alone, Element(elements[name])))
+                states.append(part.combine(state, alone))
         return code.returning(self._joined(code, states))
 
     @helper

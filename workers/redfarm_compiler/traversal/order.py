@@ -59,6 +59,8 @@ class LoopOrder:
         )
         self.factor = factor("UNROLL", unroll)
         self._element_bytes = element_bytes
+        self._left_over = 0
+        """The positions that shortened streams leave to be taken singly."""
         self.streams = 0
         """Set if the unrolled positions lie in so many far-apart streams, for the prefetcher."""
         if main and unroll > 1 and not on_gpu:
@@ -88,7 +90,10 @@ class LoopOrder:
         crowded = self.streams > _STREAMS and length * each % (PAGE_BYTES // 4) == 0
         shorter = length - ceil_div(LINE_BYTES, step * each) * step
         helps = shorter * each % PAGE_BYTES and shorter >= length - length // 32
-        return shorter if crowded and helps else length
+        if not (crowded and helps):
+            return length
+        self._left_over = (length - shorter) // step * self.unroll
+        return shorter
 
     @property
     def ascending(self) -> bool:
@@ -111,14 +116,12 @@ class LoopOrder:
 
     @property
     def depth(self) -> int:
-        """The longest chain of steps that a thread's fold can have."""
+        """The longest chain of steps that a thread's fold can have, once its loops are written."""
         tiling, main, chain = self._tiling, self.main, self.loads
         if main:
-            chain = (
-                chain
-                // main.steps
-                * (main.steps // self.unroll + self.unroll + bool(self.head and tiling.lone))
-            )
+            whole = (main.steps - self._left_over) // self.unroll
+            rest = self._left_over + self.unroll + bool(self.head and tiling.lone)
+            chain = chain // main.steps * (whole + rest)
         if self.has_tail:
             last = tiling.axes[tiling.along]
             singly = self.loads // (last.stretches * last.steps) * tiling.width
