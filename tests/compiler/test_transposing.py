@@ -55,3 +55,8 @@ def test_other_rows_are_gathered(fields):
     source = lowered("intel-cpu", axes=[1], layout=layout, **fields).source
     assert "of_x" in source
     assert "Transpose" not in source
+
+
+def test_empty_rows_have_no_array(embedded):
+    fields = {"shape": [0, 32, 4], "axes": [0, 2], "layout": {"element_tile": [1, 16, 1]}}
+    assert embedded.submit(kind="add", dtype="f32", **fields, samples=0).result().verified

@@ -226,7 +226,7 @@ class Tiling:
             return False
         contiguous = prod(axis.size for axis in self.axes[self.along + 1 :])
         places = prod(axis.size for axis in self.within_rows)
-        return contiguous > 1 and places <= MOST_TRANSPOSED
+        return contiguous > 1 and 0 < places <= MOST_TRANSPOSED
 
     def over_range(self, dims: Sequence[ViewDim]) -> "Tiling":
         """The same parts and vectors, for every size."""
