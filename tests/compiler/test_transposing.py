@@ -60,3 +60,8 @@ def test_other_rows_are_gathered(fields):
 def test_empty_rows_have_no_array(embedded):
     fields = {"shape": [0, 32, 4], "axes": [0, 2], "layout": {"element_tile": [1, 16, 1]}}
     assert embedded.submit(kind="add", dtype="f32", **fields, samples=0).result().verified
+
+
+def test_rows_of_a_named_size_are_gathered_once():
+    fields = {"shape": [64, "n"], "sizes": {"n": {"max": 12}}, "layout": {"element_tile": [16, 1]}}
+    assert "kept_x" in lowered("intel-cpu", kind="softmax", axes=[1], **fields).source

@@ -58,7 +58,8 @@ class Lowering:
     @property
     def kept(self) -> dict[int, range]:
         keeps = self.schedule.reuse is Reuse.REGISTERS
-        return kept_steps(self.problem, self.tiling, self.target) if keeps else {}
+        tiling = self.tiling.over_range(self.inputs.dims)
+        return kept_steps(self.problem, tiling, self.target) if keeps else {}
 
     def _whole(self) -> Step:
         problem, passes = self.problem, self.problem.passes
