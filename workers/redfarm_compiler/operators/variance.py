@@ -54,9 +54,12 @@ class Variance(Operator):
         code = Code()
         alone = code.variable("alone", self._moments(x, literal(0, self._real.signed, x.width)))
         size = code.let("size", alone["shift"] * alone["shift"] + alone["square"])
-        unscaled = [] if s is None else [either(s["exponent"].equals(0), s["count"].equals(0))]
-        plain = code.let("plain", both(size > 2.0**-40, size < 2.0**60, *unscaled))
-        with code.when(anywhere(unless(plain))):
+        plain = ready = code.let("plain", both(size > 2.0**-40, size < 2.0**60))
+        if s is not None:
+            ready = both(plain, either(s["exponent"].equals(0), s["count"].equals(0)))
+            # A state of zeros or tiny elements goes back to units of 1, and so to the short way.
+            plain = both(plain, s["exponent"] <= 0)
+        with code.when(anywhere(unless(ready))):
             largest = code.variable("largest", math("fabs", x[0]))
             with code.each(x, first=1) as element:
                 code.assign(
