@@ -22,6 +22,8 @@ LAYER_NORM = ROWS | {"kind": "var", "then": "(x - mean) * rsqrt(result + 1e-5)"}
         # A CPU keeps the exponentials, and reads x again from its cache.
         ("intel-cpu", SOFTMAX, 3, "registers", 3),
         ("intel-cpu", LAYER_NORM, 2, "memory", 3),
+        # Short rows are read once, into the array that transposes them.
+        ("intel-cpu", SOFTMAX | {"shape": [1 << 21, 8]}, 3, "registers", 2),
     ],
 )
 def test_the_plan_says_where_the_row_waits(target, fields, passes, reuse, tensors_moved):

@@ -40,6 +40,8 @@ class Step:
     """Those in which it reads the inputs."""
     scratch: tuple[Buffer, ...] = ()
     """What it writes for later launches."""
+    transposed: tuple[str, ...] = ()
+    """The buffers that all its passes find in an array."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class Lowering:
         else:
             kernel = writer.folding("reduce", sources[0], sink, vectors=not whole, unfused=whole)
         registers = kept_bytes(problem, tiling, self.target) // 4 if kept else 0
-        return Step(kernel, self._estimate(registers), tuple(passes))
+        in_arrays = tuple(each.buffer.name for each in inputs.transposed)
+        return Step(kernel, self._estimate(registers), tuple(passes), transposed=in_arrays)
 
     def _in_parts(self, leftover: Sequence[ViewDim]) -> Iterator[Step]:
         problem, rows, target = self.problem, Rows(self.problem, None), self.target

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
+from redfarm_compiler.addressing import name_in_c
 from redfarm_compiler.estimate import reads_of
 from redfarm_compiler.launches import Lowering, Step
 from redfarm_compiler.pieces import is_cut_up
@@ -60,8 +61,9 @@ def make_plan(lowering: Lowering, steps: Sequence[Step], pieces: int) -> Plan:
 
 def _moved_bytes(lowering: Lowering, steps: Sequence[Step]) -> int:
     problem, reduction = lowering.problem, lowering.problem.reduction
-    sizes = {tensor.name: tensor.nbytes for tensor in reduction.inputs}
-    moved = sum(tensor.nbytes for tensor in (*reduction.accs, *reduction.outputs))
+    once = [tensor for tensor in reduction.inputs if name_in_c(tensor) in steps[0].transposed]
+    sizes = {tensor.name: tensor.nbytes * (tensor not in once) for tensor in reduction.inputs}
+    moved = sum(tensor.nbytes for tensor in (*once, *reduction.accs, *reduction.outputs))
     moved += sum(2 * b.count * b.dtype.itemsize for step in steps for b in step.scratch)
     for each in problem.passes:
         known = {
