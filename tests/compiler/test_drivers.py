@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from redfarm_compiler.targets import named_target
@@ -36,6 +37,14 @@ def test_a_guarded_index_stays_divergent_on_intels_runtime(embedded):
     layout = {"subgroup_tile": [5, 1], "thread_tile": [1, 4], "element_tile": [1, 16]}
     fields = {"dtype": "f16", "shape": [16, 31], "axes": 1, "determinism": "portable"}
     assert embedded.submit(kind="mean", **fields, layout=layout, samples=1).result().verified
+
+
+def test_a_lane_past_the_edge_does_not_get_the_first_lane_s_batch(embedded):
+    layout = {"subgroup_tile": [1, 9], "thread_tile": [1, 2], "element_tile": [1, 4]}
+    layout |= {"batch_tile": [1, 3], "subgroup_strides": [0, 2]}
+    schedule = {"layout": layout, "subgroup_size": 4, "split": 7, "samples": 0}
+    result = embedded.reduce(np.zeros((13, 7), np.float32), "logsumexp", **schedule)
+    assert result.output == pytest.approx(np.log(13 * 7))
 
 
 def test_many_lanes_take_narrow_loads_on_intels_runtime():

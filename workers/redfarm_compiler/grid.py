@@ -1,7 +1,7 @@
 """Where each thread of a launch stands: in the launch, and along each axis of the view."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 
 from redfarm_compiler.slots import Loop, Slots, trips
@@ -9,6 +9,7 @@ from redfarm_compiler.tiling import Axis, Tiling
 from redfarm_compiler.tree.building import intrinsic
 from redfarm_compiler.tree.code import Code
 from redfarm_compiler.tree.index import ALWAYS, INDEX, Index, index, least, linear, named, ranging
+from redfarm_compiler.tree.statements import Comment
 from redfarm_compiler.tree.values import Constant, Literal, Primitive, Value, Variable
 from redfarm_model.formulas import Extent, highest, product
 from redfarm_model.target import Family, Target
@@ -88,6 +89,23 @@ class Grid:
         first = origin.plus(self.in_tile(axis, (loop for loop in loops if loop not in within)))
         last = size_of(axis).minus(self.tiling.width)
         return least(first, last).plus(flat_index(tuple(within)))
+
+    def edge_test(self, axis: Axis, at: Index, limit: Index, width: int = 1) -> Value:
+        """Whether `width` elements from there lie before `limit`.
+
+        If Intel's CPU runtime can tell that only the first lane passes, it takes the work to be the
+        same in all lanes. Where that work has a branch, the other lanes then get its result too.
+        """
+        tested: Value = at if width == 1 else at.plus(width)
+        if self.target.family is Family.INTEL_CPU and axis.threads > 1:
+            tested += self._hidden_zero
+        return tested < limit if width == 1 else tested <= limit
+
+    @cached_property
+    def _hidden_zero(self) -> Value:
+        why = "Hides which lanes pass a test of an edge, or this driver gives all the first's work."
+        self.prologue.write(Comment(why))
+        return self.prologue.let("zero", intrinsic(Primitive.GLOBAL_OFFSET, INDEX))
 
     def overhangs(self, axis: Axis) -> bool:
         """Whether some thread's kept index can pass the end of the axis."""

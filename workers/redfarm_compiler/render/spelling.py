@@ -27,6 +27,7 @@ PRIMITIVES = complete(
         Primitive.GROUP: "get_group_id(0)",
         Primitive.THREAD: "get_local_id(0)",
         Primitive.GLOBAL_THREAD: "get_global_id(0)",
+        Primitive.GLOBAL_OFFSET: "get_global_offset(0)",
         # The broadcast tells Intel's vectoriser that it is uniform.
         Primitive.SUBGROUP: "sub_group_broadcast(get_sub_group_id(), 0)",
         Primitive.LANE: "get_sub_group_local_id()",

@@ -17,7 +17,17 @@ from redfarm_compiler.traversal.places import Place, Places, Visitor
 from redfarm_compiler.traversal.stretches import Stretch, each_position, each_stretch
 from redfarm_compiler.tree.building import cast, iota
 from redfarm_compiler.tree.code import Code
-from redfarm_compiler.tree.index import INDEX, Index, factor, index, least, linear, named, ranging
+from redfarm_compiler.tree.index import (
+    ALWAYS,
+    INDEX,
+    Index,
+    factor,
+    index,
+    least,
+    linear,
+    named,
+    ranging,
+)
 from redfarm_compiler.tree.statements import Comment
 from redfarm_compiler.tree.values import Variable
 from redfarm_model.dtypes import DType
@@ -32,7 +42,8 @@ def traverse(
     indices = {axis: at.at_most(size_of(axis), 1) for axis, at in fixed.items()}
     indices |= {a: grid.kept_index(a, grid.slots.held) for a in kept if a not in fixed}
     edges = [axis for axis in kept if axis not in fixed and grid.overhangs(axis)]
-    with code.when(*(at.below(size_of(axis)) for axis, at in fixed.items())):
+    unsure = {axis: at for axis, at in fixed.items() if at.below(size_of(axis)) is not ALWAYS}
+    with code.when(*(grid.edge_test(axis, at, size_of(axis)) for axis, at in unsure.items())):
         if not edges or any(axis.tiles == 1 for axis in edges):
             loops.positions(indices)
             return

@@ -109,7 +109,8 @@ class Places:
             for a in last
             if a in limits and (self.order.head or not limits[a].divisible_by(visit.width))
         ]
-        with code.when(*(indices[axis.number] < limit for axis, limit in limits.items())):
+        tests = (self.grid.edge_test(a, indices[a.number], end) for a, end in limits.items())
+        with code.when(*tests):
             for axis, limit in limits.items():
                 indices[axis.number] = self.inside(axis, indices[axis.number], limit)
             visit = replace(visit, indices=tuple(indices))
@@ -143,10 +144,12 @@ class Places:
             seen = cast(first.minus(start), DType.I32)
             descend(start, visit.width, iota(DType.I32, visit.width) >= seen)
             return
-        with code.when(first.plus(visit.width) <= limit):
+        axis = tiling.axes[visit.along]
+        with code.when(self.grid.edge_test(axis, first, limit, visit.width)):
             descend(first, visit.width)
         one = first.plus(counter(component))
-        with code.otherwise(), nest(code, self.grid, [component]), code.when(one < limit):
+        inside = self.grid.edge_test(axis, one, limit)
+        with code.otherwise(), nest(code, self.grid, [component]), code.when(inside):
             descend(one, 1)
 
     def _limit(self, axis: Axis, indices: Sequence[Index]) -> Index:

@@ -174,6 +174,7 @@ class Primitive(Enum):
     GROUP = auto()
     THREAD = auto()
     GLOBAL_THREAD = auto()
+    GLOBAL_OFFSET = auto()  # 0 in every launch
     SUBGROUP = auto()
     LANE = auto()
     ANY = auto()  # whether a condition holds in any component
