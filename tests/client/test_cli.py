@@ -199,3 +199,8 @@ def test_without_the_local_extra_the_message_says_how_to_get_it(rows, tmp_path):
     assert finished.returncode == 3
     assert 'pip install ".[local]"' in finished.stdout
     assert "apt install redis-server" in finished.stdout
+
+
+def test_a_run_numbers_a_whole_operator_s_passes(farm_address):
+    shown = cli("run", EXAMPLES / "models/softmax.yaml", "--server", farm_address).stdout
+    assert all(f"pass {stage}:" in shown for stage in ("1, thread", "2, thread", "3, store"))

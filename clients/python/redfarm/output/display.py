@@ -21,6 +21,7 @@ from redfarm.results.explanation import (
     limit_name,
     moved_words,
     passes_words,
+    stage_lines,
 )
 from redfarm.results.verification import coverage_lines, stand_in_words
 from redfarm.specs.spec import Spec, summary
@@ -156,7 +157,10 @@ def _show_plan(plan: Plan, *, stages: bool) -> None:
         parts.append(f"{format_shape(plan.staged_shape)} partials in local memory")
     if plan.schedule.get("split", 1) > 1:
         parts.append(f"split {plan.schedule['split']}")
-    _row("plan", ["; ".join(parts), *(f"{s.name}: {s.summary}" for s in plan.stages if stages)])
+    lines = [f"{stage.name}: {stage.summary}" for stage in plan.stages]
+    if plan.passes > 1:
+        lines = [line for launch in stage_lines(plan) for line in launch]
+    _row("plan", ["; ".join(parts), *lines * stages])
     _row("passes", [f"{passes_words(plan)}; moves {moved_words(plan)}"] * (plan.passes > 1))
     _row("note", plan.notes)
 

@@ -43,7 +43,7 @@ def plan_rows(kernel: Kernel) -> Iterator[tuple[str, list[str]]]:
     reasons = tuple(note for launch in plan.launches for note in launch.notes)
     yield "notes", [note for note in plan.notes if not note.endswith(reasons)]
     yield "launches", ["none: the output is empty"] * (not recipe["launches"])
-    after_partials, stages = False, _stage_lines(plan)
+    after_partials, stages = False, stage_lines(plan)
     for number, calls in enumerate(_calls(recipe), 1):
         yield f"launch {number}", calls
         for launch in plan.launches[number - 1 : number]:
@@ -57,7 +57,7 @@ def _leaves_partials(launch: LaunchPlan) -> bool:
     return any(stage.name == "device" for stage in launch.stages)
 
 
-def _stage_lines(plan: Plan) -> Iterator[list[str]]:
+def stage_lines(plan: Plan) -> Iterator[list[str]]:
     """Of each launch. One that folds partials goes on with the pass that left them."""
     passes, after_partials = 0, False
     for launch in plan.launches:
