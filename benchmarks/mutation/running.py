@@ -1,7 +1,8 @@
 """Tries each fault on the verifier and on the oracle, in a process that a fault may crash."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
@@ -22,6 +23,7 @@ from redfarm_runner.verify.checks import Verifier
 from redfarm_runner.verify.ranges.checking import check_range
 from redfarm_runner.verify.seeded_inputs import generate
 
+_DRAWS = 3
 _PATIENCE_SECONDS = 60
 _TIMED_RUNS = 5
 CRASH = "it crashed the process"
@@ -94,11 +96,8 @@ def _child(
     for number, case in list(enumerate(cases))[start[0] :]:
         reduction, schedule = case.model()
         program = lower(reduction, schedule, device.target)
-        plant = ranged_mutants if reduction.sizes else mutants_of
-        right, *_ = mutants = plant(case, reduction, program, sample)
         try:
-            if finding := _finding(device, reduction, right.program):
-                raise FarmError(finding)
+            right, *_ = mutants = _planted(device, case, reduction, program, sample)
         except FarmError as error:
             parent.send(f"{case.name}, with every fault off: {error}")
             return
@@ -111,6 +110,19 @@ def _child(
             parent.send((place, trial(finding, True), False))
             parent.send((place, trial(finding, shows(mutant)), True))
     parent.send(None)
+
+
+def _planted(
+    device: OpenDevice, case: Case, reduction: Reduction, program: Program, sample: Sample
+) -> list[Mutant]:
+    """Intel's runtime can miscompile the switches themselves. Other faults are then drawn."""
+    plant = ranged_mutants if reduction.sizes else mutants_of
+    for seed in range(sample.seed, sample.seed + _DRAWS):
+        mutants = plant(case, reduction, program, replace(sample, seed=seed))
+        if not (finding := _finding(device, reduction, mutants[0].program)):
+            return mutants
+        print(f"{case.name}: seed {seed} is wrong with every fault off", file=sys.stderr)
+    raise FarmError(finding)
 
 
 def _oracle(
