@@ -17,7 +17,7 @@ class Positions:
         self.edges = np.array(list(dict.fromkeys([length - 1, 0, *edges])))
         # Steps of the golden ratio spread evenly; coprime, they visit every column and lane.
         self._stride = min(int(length * 0.618), 1 << 27) | 1
-        while gcd(self._stride, length) != 1:
+        while gcd(self._stride, length) != 1 or _keeps_neighbours_close(self._stride, length):
             self._stride += 2
 
     def first(self) -> Columns:
@@ -58,3 +58,9 @@ class Positions:
             return np.hstack([first, (first + (1 << (rows + turns) % distances)) % self._length])
 
         return columns
+
+
+def _keeps_neighbours_close(stride: int, length: int) -> bool:
+    """Two in one window would hide that one is read in the other's place."""
+    apart = pow(stride, -1, length)
+    return min(apart, length - apart) < length // 16

@@ -1,18 +1,22 @@
 """Probes for mean, var, std and logsumexp."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import inf, log, nan
 
 import numpy as np
 
+from redfarm_proto.arrays import Array
 from redfarm_runner.arrays.convert import float_info
+from redfarm_runner.verify.matrix import Block
 from redfarm_runner.verify.probes.arithmetic import sums
 from redfarm_runner.verify.probes.drift import drift_probes
 from redfarm_runner.verify.probes.maker import ProbeMaker, whole_range
-from redfarm_runner.verify.probes.patterns import Probe
+from redfarm_runner.verify.probes.patterns import Dense, Probe
 from redfarm_runner.verify.probes.varied_inputs import countable_contrast, varied_inputs
 
 _FAR = 1000  # exp overflows even f64 here
+_SMALL = 2.0**-12
 _AWKWARD = (7654321, 0.1, -1 / 3, 1.9999)
 """Constants of which a rounded total, divided by its count, often misses the constant."""
 
@@ -53,6 +57,11 @@ def spreads(make: ProbeMaker) -> Iterator[Probe]:
     yield make.mixture(far, far + 1, acc)
     if make.budget.dense(1, cost=4):
         yield make.mixture(-1, 1, acc, exact=True)
+        if make.is_direct and make.dtype.is_float and not make.conditions.loose:
+            yield Dense("values of many sizes", partial(_of_many_sizes, make), acc)
+            # An error that is a rounding of 1 would be all of this spread.
+            spread = max(float(float_info(make.dtype).eps), 2.0**-14)
+            yield make.mixture(_SMALL, _SMALL * (1 + spread), acc)
     yield from _ends_of_the_range(make, squares=True)
     yield from drift_probes(make)
 
@@ -74,6 +83,13 @@ def exponentials(make: ProbeMaker) -> Iterator[Probe]:
     yield from make.sweep(-log(make.matrix.columns) - 0.3, 0, covers=False)
 
 
+def _of_many_sizes(make: ProbeMaker, block: Block) -> Array:
+    """Partial results then count in different units."""
+    exponents = make.random.integers(-6, 7, block.size, np.int8)
+    values: Array = np.ldexp(make.random.random(block.size, np.float32), exponents)
+    return values
+
+
 def _single_elements(make: ProbeMaker) -> Iterator[Probe]:
     # So large that one such element shows in the mean and the variance, even in f16.
     large = 2 ** min(make.matrix.columns.bit_length() // 2, 14)
@@ -87,6 +103,8 @@ def _ends_of_the_range(make: ProbeMaker, *, squares: bool) -> Iterator[Probe]:
     pairs = [(constant, constant) for constant in _AWKWARD]
     infos = [float_info(dtype) for dtype in (make.dtype, make.acc_dtype) if dtype.is_float]
     huge = min(float(info.max) for info in infos)
+    if not make.is_direct:  # The input that comes nearest to it might overflow.
+        huge *= 0.875
     tiny = max(float(info.smallest_normal) for info in infos)
     if not make.elements.flushes:  # an element that is divided before it is added is lost here
         least = 3 * max(float(info.smallest_subnormal) for info in infos)

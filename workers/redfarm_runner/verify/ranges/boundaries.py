@@ -56,6 +56,6 @@ def _steps(schedule: Schedule, d: int, reduced: bool) -> list[int]:
     element, tile = layout.element_tile[d], layout.tile[d]
     unroll, split = (schedule.unroll or 1, schedule.split or 1) if reduced else (1, 1)
     within = [element, element * layout.thread_tile[d], tile // layout.subgroup_tile[d]]
-    tiles = [1, 2, unroll, split, unroll * split]
+    tiles = [1, 2, unroll, unroll + 1, split, unroll * split]
     peeled = [tile * unroll + element] * reduced  # A row's head moves the boundary by a vector.
     return sorted({*within, *peeled, *(tile * count for count in tiles)})

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from math import inf, nan
 
 import numpy as np
 
 from redfarm_model.reduction import Reduction
-from redfarm_proto.arrays import Array
+from redfarm_proto.arrays import Array, dtype_of
 from redfarm_proto.v1 import job_pb2, spec_pb2
+from redfarm_runner.arrays.convert import convert
 from redfarm_runner.cache import DiskCache, key_of
 from redfarm_runner.running.executable import Executable
 from redfarm_runner.running.placing import GAP_POISONS
 from redfarm_runner.verify.checks import Verifier
 from redfarm_runner.verify.domain import in_domain
 from redfarm_runner.verify.judging import remembering, wrong_result
+from redfarm_runner.verify.matrix import Matrix
 from redfarm_runner.verify.probes.canvas import Canvas
 from redfarm_runner.verify.probes.patterns import Painted, Planted
 from redfarm_runner.verify.probing import POISONS, WholeChecks
@@ -27,8 +30,16 @@ from redfarm_runner.verify.ranges.points import (
 from redfarm_runner.verify.ranges.ragged import ragged_among, run_probes_at
 from redfarm_runner.verify.ranges.sweeping import Sweeps
 from redfarm_runner.verify.seeded_inputs import fill
+from redfarm_runner.verify.whole.odd_rows import Sort
 from redfarm_runner.verify.whole.reference import as_whole
 from redfarm_runner.verify.whole.sweeps import nearest
+
+_ODD_SORTS = {
+    "rows that tie throughout": Sort(0, 1),
+    "rows with many NaNs": Sort(odd=nan, share=0.2),
+    "rows with many -inf": Sort(odd=-inf, share=0.2),
+    "rows whose squares sum to an overflow": Sort(1.5e19),
+}
 
 
 def seeded_points(request: job_pb2.JobRequest) -> int:
@@ -50,7 +61,8 @@ def check_range(executable: Executable, seeded: int = SEEDED_POINTS) -> job_pb2.
     sweeps, checked = Sweeps(), []
     for number, chosen in enumerate(tried):
         there = reduction.at(chosen.sizes), program.at(chosen.sizes)
-        placed = Executable(executable.device, *there, choose_placement(*there, number))
+        placement = choose_placement(*there, number, odd=chosen.why == "end")
+        placed = Executable(executable.device, *there, placement)
         check_point(placed, number, sweeps)
         coverage.points.append(point_message(chosen, placed))
         checked.append(placed)
@@ -72,6 +84,7 @@ def check_point(executable: Executable, seed: int, sweeps: Sweeps) -> None:
     try:
         with remembering(lambda _: check.tensors):
             check.seeded(seed)
+            check.odd(seed)
         check.planted(sweeps)
     finally:
         executable.unload()
@@ -103,6 +116,20 @@ class _Check:
             else:
                 cause = "reads outside a tensor, leaves memory unwritten or has a race"
                 raise wrong_result(data, f"two runs differ, so the kernel {cause}")
+
+    def odd(self, seed: int) -> None:
+        """Ties, NaN and extremes in every row, since each point takes other paths."""
+        reduction, reference = self._executable.reduction, self._verifier.for_probes
+        if self._executable.program.own or any(fold.combine for fold in reduction.folds):
+            return  # They may be outside its domain.
+        acc = nearest([2, 3, 1], reduction.folds[0].acc_dtype)
+        for turn, (name, sort) in enumerate(_ODD_SORTS.items()):
+            if turn and not any(tensor.dtype.is_float for tensor in reduction.read_inputs):
+                return
+            paint = partial(_paint_oddly, reduction, reference.matrix, sort, seed)
+            self._canvas.draw(Painted(name, paint, acc))
+            self._run(data := f"{name} {self._where}", turn)
+            self._verifier.judge(self._canvas.tensors, data)
 
     def planted(self, sweeps: Sweeps) -> None:
         """Seeded data hides a missed element from a maximum, and from a long sum."""
@@ -141,6 +168,21 @@ class _Check:
 def _paint(reduction: Reduction, seed: int, arrays: Mapping[str, Array]) -> None:
     for number, (name, array) in enumerate(arrays.items()):
         fill(array, name, reduction, "", 8 * (1001 + seed) + number)
+
+
+def _paint_oddly(
+    reduction: Reduction, matrix: Matrix, sort: Sort, seed: int, arrays: Mapping[str, Array]
+) -> None:
+    _paint(reduction, seed, arrays)
+    random = np.random.default_rng(seed)
+    for array in (array for name, array in arrays.items() if matrix.spans_rows(name)):
+        dtype = dtype_of(array.dtype)
+        if not sort.scale:
+            array[...] = nearest([sort.offset], dtype)
+        elif dtype.is_float and sort.odd is None:
+            array[...] = convert(array.astype(float) * sort.scale, dtype)
+        elif dtype.is_float and sort.odd is not None:
+            array[random.random(array.shape) < sort.share] = nearest([sort.odd], dtype)
 
 
 def _stacked(runs: Sequence[Mapping[str, Array]]) -> dict[str, Array]:

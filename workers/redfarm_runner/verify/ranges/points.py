@@ -56,9 +56,11 @@ def choose_points(
     return tried, untried[::-1]
 
 
-def choose_placement(reduction: Reduction, program: Program, number: int) -> Placement:
-    """For the point of this number. Every other one has only odd offsets, and gaps after rows."""
-    random, odd = Random(number), number % 2 == 0
+def choose_placement(
+    reduction: Reduction, program: Program, number: int, *, odd: bool = False
+) -> Placement:
+    """For the point of this number. Every other one has only odd offsets and gaps, `odd` or not."""
+    random, odd = Random(number), odd or number % 2 == 0
 
     def skip(most: int) -> int:
         return random.randrange(1, most + 1, 2) if odd else random.randrange(most + 1)
@@ -108,8 +110,13 @@ class _Chooser:
             yield from (self.filled({size.name: n}) for n in near if size.allows(n))
 
     def filled(self, given: Point) -> Point:
-        """The other sizes are as large as is cheap, or nearly: more rows show more faults."""
-        return self._drawn(given, _FILLED_BYTES, least=0.7)
+        """The other sizes are as large as is cheap, or nearly, and odd: that shows more faults."""
+        point = dict(self._drawn(given, _FILLED_BYTES, least=0.7))
+        for size in self._sizes:
+            odd = point[size.name] - 1 | 1
+            if size.name not in given and odd > 1 and size.allows(odd):
+                point[size.name] = odd
+        return point
 
     def seeded(self) -> Point:
         smallest = self.nbytes({size.name: size.min for size in self._sizes})
