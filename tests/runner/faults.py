@@ -26,7 +26,7 @@ SOURCE_EDITS = {
     "misreads element 37": (ELEMENT, r"x[(\1) == 37 ? 38 : (\1)]"),
     "wrong at 12345": (ELEMENT, r"(x[\1] == 12345 ? 0 : x[\1])"),
     "padding is mapped": (
-        r"if \(i1 < SIZE1\)\s+(running\S*) \+= map\(([^;]+)\);",
+        r"if \(i1(?: \+ zero)? < SIZE1\)\s+(running\S*) \+= map\(([^;]+)\);",
         r"\1 += map(i1 < SIZE1 ? \2 : 0.0f);",
     ),
     "padding is combined": (r"(return \(state\)\{0[.0f]*), 0\};", r"\1, -1};"),
