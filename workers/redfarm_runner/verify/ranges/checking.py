@@ -61,9 +61,11 @@ def check_range(executable: Executable, seeded: int = SEEDED_POINTS) -> job_pb2.
     sweeps, checked = Sweeps(), []
     for number, chosen in enumerate(tried):
         there = reduction.at(chosen.sizes), program.at(chosen.sizes)
-        placement = choose_placement(*there, number, odd=chosen.why == "end")
-        placed = Executable(executable.device, *there, placement)
+        placed = Executable(executable.device, *there, choose_placement(*there, number))
         check_point(placed, number, sweeps)
+        if number % 2:  # Its offsets and strides may be aligned by chance.
+            moved = Executable(executable.device, *there, choose_placement(*there, 2 * number))
+            check_point(moved, number, None)
         coverage.points.append(point_message(chosen, placed))
         checked.append(placed)
     for placed in ragged_among(checked):
@@ -78,12 +80,17 @@ def point_message(chosen: Chosen, executable: Executable) -> job_pb2.Point:
     return job_pb2.Point(sizes=chosen.sizes, offsets=offsets, strides=dims, why=chosen.why)
 
 
-def check_point(executable: Executable, seed: int, sweeps: Sweeps) -> None:
-    """At the executable's own sizes and placement. Points of one kernel may share `sweeps`."""
+def check_point(executable: Executable, seed: int, sweeps: Sweeps | None) -> None:
+    """At the executable's own sizes and placement. Points of one kernel may share `sweeps`.
+
+    With none, it checks only seeded data.
+    """
     check = _Check(executable)
     try:
         with remembering(lambda _: check.tensors):
             check.seeded(seed)
+            if sweeps is None:
+                return
             check.odd(seed)
         check.planted(sweeps)
     finally:

@@ -56,11 +56,9 @@ def choose_points(
     return tried, untried[::-1]
 
 
-def choose_placement(
-    reduction: Reduction, program: Program, number: int, *, odd: bool = False
-) -> Placement:
-    """For the point of this number. Every other one has only odd offsets and gaps, `odd` or not."""
-    random, odd = Random(number), odd or number % 2 == 0
+def choose_placement(reduction: Reduction, program: Program, number: int) -> Placement:
+    """For the point of this number. An even one has only odd offsets, and gaps after rows."""
+    random, odd = Random(number), number % 2 == 0
 
     def skip(most: int) -> int:
         return random.randrange(1, most + 1, 2) if odd else random.randrange(most + 1)
