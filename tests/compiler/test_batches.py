@@ -28,6 +28,14 @@ def test_bf16_comes_in_pairs_only_where_its_order_cannot_show(embedded, fields, 
     assert {way for way in ("from", "to") if f"{way}_bf16_pairs" in result.source} == calls
 
 
+@pytest.mark.parametrize("kind", ["softmax", "var"])
+def test_pairs_serve_a_range_whose_rows_end_singly(embedded, kind):
+    sizes = {"shape": [2, "n"], "sizes": {"n": {"max": 300, "at": 256}}}
+    result = embedded.submit(kind=kind, dtype="bf16", **sizes, **ALONG).result()
+    assert result.verified
+    assert "from_bf16_pairs" in result.source
+
+
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16])
 @pytest.mark.parametrize(("kind", "ties"), [("argmax", "first"), ("argmin", "last")])
 def test_narrow_floats_rank_as_numpy_s_do(embedded, dtype, kind, ties):

@@ -48,8 +48,7 @@ def paired(inputs: Inputs, problem: Problem, passes: Sequence[Pass], grid: Grid)
     That order spares a CPU a shuffle for each register of bf16 that it loads or stores.
     """
     tiling = grid.tiling
-    along_rows = tiling.lone and tiling.width == WIDEST_VECTOR and tiling.vectored in tiling.reduced
-    if not along_rows or ((tiling.ragged or inputs.anchor) and not tiling.overlaps):
+    if not (tiling.lone and tiling.width == WIDEST_VECTOR and tiling.vectored in tiling.reduced):
         return inputs
     operators = [problem.operator(each) for each in passes if each.folds]
     # Narrow floats are compared as they lie in memory, and a position tells the order.

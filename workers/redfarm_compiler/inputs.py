@@ -137,7 +137,8 @@ class Inputs:
         stride = 1 if digits is None else digits[0].stride if digits else 0
         name = f"{self._prefix(tensor)}STRIDE{visit.along % (len(self.dims) or 1)}"
         peeled = visit.mask is None and self._is_peeled(buffer, tensor, visit.width)
-        first, paired = self._offset(tensor, visit.indices), self.paired and stride != 0
+        first = self._offset(tensor, visit.indices)
+        paired = self.paired and visit.width > 1 and stride != 0
         return Strip(first, visit.width, named(name, stride), peeled, paired)
 
     def needs_peeling(self, anchor: Anchor, width: int) -> bool:
