@@ -8,6 +8,7 @@ from redfarm_compiler.policy.vectors import transposes, vector_axis, vector_widt
 from redfarm_compiler.slots import FEW_ROWS, shares_accumulator
 from redfarm_compiler.tiling import (
     FEWEST_GATHERED,
+    MOST_TRANSPOSED,
     WIDEST_VECTOR,
     ceil_div,
     floor_power_of_two,
@@ -41,9 +42,11 @@ def choose_view(runs: tuple[Run, ...], work: Work) -> tuple[int, ...]:
         return tuple(sizes)  # One launch finds the block in a cache again.
     # Elements for each partial: with fewer, writing the partials costs more than gathering would.
     fewest, rows = 4 * work.state_bytes, WIDEST_VECTOR // gcd(sizes[-1], WIDEST_VECTOR)
+    # Short pieces of rows too long to transpose would each cost a partial vector and a state.
+    pieces = runs[-1].reduced and sizes[-1] < 64 and work.reduced_count > MOST_TRANSPOSED
     for at in reversed(range(len(runs) - 2)):
         longer = runs[-1].reduced or sizes[at] > sizes[-2]
-        if runs[at].reduced and sizes[at] >= fewest and longer:
+        if runs[at].reduced and sizes[at] >= fewest >> pieces and longer:
             return (*sizes[: at + 1], prod(sizes[at + 1 :]))
     narrow = not runs[-1].reduced and sizes[-1] < 256 and rows > 1
     if narrow and sizes[-2] >= 8 * rows and work.reduced_count >= 4 * fewest * rows:

@@ -22,10 +22,12 @@ def vector_axis(work: Work) -> int:
         # An output's pieces share one fold of a vector, but each has an end of its own.
         length = max(size, work.reduced_count // 4) if transposed else work.reduced_count
         short = size < FEWEST_GATHERED or length < _shortest_folded(work, transposed)
-    elif transposed:
-        short = size * work.element_bytes < LINE_BYTES // 2  # It would not fill a register.
     else:
         short = size < (2 if _is_simple(work) else 8 if work.operator.compute_bound else 4)
+        # One pass keeps up with memory even in parts of registers. Several need whole ones.
+        tiny = size < 4 and work.element_bytes < 4
+        partial = work.passes > 1 and size * work.element_bytes < LINE_BYTES // 2
+        short |= transposed and (tiny or partial)
     return long[-1] if short else last
 
 
